@@ -58,7 +58,7 @@ func (d *Decoder) Decode(record *bpf.Call) *event.Call {
 	}
 	t.justSetContext = false
 
-	call.Name, call.Op, call.Memory = names[record.Row], r.op, r.memory
+	call.Name, call.Op, call.Memory = r.name(), r.op, r.memory
 	call.Address, call.Bytes, call.Handle = r.address.of(record), r.bytes.of(record), r.handle.of(record)
 	if r.onTensors() {
 		return completeTensorCall(&call, r, record)
@@ -73,10 +73,8 @@ func (d *Decoder) Decode(record *bpf.Call) *event.Call {
 	if r.op == event.Free && call.Address == 0 {
 		return nil
 	}
-	if isHIPRow(int(record.Row)) {
-		call.Device = d.hipDevice(t)
-	} else if r.memory != event.HostMemory {
-		d.locate(&call, r, t, int(record.Row) >= len(driverRows), record)
+	if r.memory != event.HostMemory {
+		d.locate(&call, r, t, record)
 	}
 	if call.Code == 0 {
 		d.learn(&call, t)
@@ -101,18 +99,21 @@ func (o operand) of(record *bpf.Call) uint64 {
 	return record.Args[o-arg0]
 }
 
-// locate fills in the context and device.
-func (d *Decoder) locate(call *event.Call, r *row, t *thread, ofRuntime bool, record *bpf.Call) {
-	call.Context = t.context()
-	current, contextKnown := d.places[call.Context]
+// locate fills in the context and device: from the arguments if they tell, or else from the thread.
+func (d *Decoder) locate(call *event.Call, r *row, t *thread, record *bpf.Call) {
+	if r.library != HIP {
+		call.Context = t.context()
+	}
+	call.Device = r.library.deviceNumber(event.UnknownDevice)
 	pool, poolKnown := d.places[call.Handle]
 	switch {
 	case r.device != absent:
-		call.Device = int(int32(r.device.of(record)))
+		call.Device = r.library.deviceNumber(int32(r.device.of(record)))
 	case r.location != absent:
+		// Extra holds a CUmemLocation or a hipMemLocation: a kind, and then an ordinal.
 		const onDevice, onHost, onLastHostKind = 1, 2, 4
 		if kind := uint32(record.Extra); kind == onDevice {
-			call.Device = int(int32(record.Extra >> 32))
+			call.Device = r.library.deviceNumber(int32(record.Extra >> 32))
 		} else if kind >= onHost && kind <= onLastHostKind {
 			call.Memory = event.PinnedMemory
 		}
@@ -121,16 +122,26 @@ func (d *Decoder) locate(call *event.Call, r *row, t *thread, ofRuntime bool, re
 	case r.op == event.Allocate && call.Handle != 0:
 		// A pool can be on any device.
 		call.Context = 0
-	case contextKnown:
-		call.Device = current.device
-	case call.Context != 0:
-	case t.device != event.UnknownDevice:
-		call.Device = t.device
-	case d.seenFromStart && (record.Depth > 1 || ofRuntime):
-		// libcudart's documented default.
-		call.Device = 0
+	case r.library == HIP:
+		call.Device = d.hipDevice(t)
+	default:
+		call.Device = d.cudaDevice(t, r.library == Runtime || record.Depth > 1)
 	}
-	call.Device = max(call.Device, event.UnknownDevice)
+}
+
+// cudaDevice returns a thread's current device, if that is known.
+func (d *Decoder) cudaDevice(t *thread, throughRuntime bool) int {
+	current, contextKnown := d.places[t.context()]
+	switch {
+	case contextKnown:
+		return current.device
+	case t.context() != 0:
+		return event.UnknownDevice
+	case t.device == event.UnknownDevice && d.seenFromStart && throughRuntime:
+		// libcudart's documented default.
+		return 0
+	}
+	return t.device
 }
 
 func (d *Decoder) learn(call *event.Call, t *thread) {
@@ -171,13 +182,13 @@ func (d *Decoder) follow(t *thread, change selection, record *bpf.Call) {
 		t.pop()
 	case setHIPDevice:
 		if record.Code == 0 {
-			t.hipDevice = event.FirstHIP + int(uint8(argument))
+			t.hipDevice = HIP.deviceNumber(int32(argument))
 		}
 	case setDevice:
 		if record.Code != 0 {
 			break
 		}
-		t.device = int(int32(argument))
+		t.device = Runtime.deviceNumber(int32(argument))
 		if t.justSetContext && t.context() != 0 {
 			d.notePlace(t.context(), place{event.DeviceMemory, t.device})
 		} else if current, known := d.places[t.context()]; !known || current.device != t.device {

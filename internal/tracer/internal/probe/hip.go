@@ -1,10 +1,6 @@
 package probe
 
-import (
-	"slices"
-
-	"github.com/llmtrace/llmtrace/internal/event"
-)
+import "github.com/llmtrace/llmtrace/internal/event"
 
 // hipRows are libamdhip64's, which is the lowest layer of ROCm that knows what was asked for. The
 // layout of hipMemCreate's properties differs between releases, so it is taken to use the current device.
@@ -15,7 +11,7 @@ var hipRows = []row{
 	{symbols: "hipMemAllocPitch", op: event.Allocate, memory: device, address: result, pitched: true},
 	{symbols: "hipMallocManaged", op: event.Allocate, memory: device, address: result, bytes: arg1},
 	{symbols: "hipMallocAsync", op: event.Allocate, memory: device, address: result, bytes: arg1},
-	{symbols: "hipMallocFromPoolAsync", op: event.Allocate, memory: device, address: result, bytes: arg1},
+	{symbols: "hipMallocFromPoolAsync", op: event.Allocate, memory: device, address: result, bytes: arg1, handle: arg2},
 	{symbols: "hipFree", op: event.Free, memory: device, address: arg0},
 	{symbols: "hipFreeAsync", op: event.Free, memory: device, address: arg0},
 
@@ -34,12 +30,24 @@ var hipRows = []row{
 	{symbols: "hipMemRetainAllocationHandle", op: event.RetainPhysical, memory: device, handle: result},
 	{symbols: "hipMemRelease", op: event.ReleasePhysical, memory: device, handle: arg0},
 
+	{symbols: "hipMemPoolCreate", op: event.OpenPool, memory: device, handle: result, location: arg1, locationOffset: 8},
+	{symbols: "hipDeviceGetDefaultMemPool", op: event.OpenPool, memory: device, handle: result, device: arg1},
+	{symbols: "hipDeviceGetMemPool", op: event.OpenPool, memory: device, handle: result, device: arg1},
+
+	{symbols: "hipDeviceReset", op: event.ResetDevice, memory: device},
 	{symbols: "hipSetDevice", selects: setHIPDevice},
 }
 
-var firstHIPRow = slices.Index(names, "hipMalloc")
-
-func isHIPRow(index int) bool { return firstHIPRow <= index && index < firstHIPRow+len(hipRows) }
+// deviceNumber is how events number the device that a library calls ordinal. A negative one is unknown.
+func (l Library) deviceNumber(ordinal int32) int {
+	switch {
+	case l != HIP:
+		return max(int(ordinal), event.UnknownDevice)
+	case ordinal < 0 || ordinal >= event.UnknownHIPDevice-event.FirstHIP:
+		return event.UnknownHIPDevice
+	}
+	return event.FirstHIP + int(ordinal)
+}
 
 // hipDevice returns a thread's current device, which is the first until it chooses another.
 func (d *Decoder) hipDevice(t *thread) int {

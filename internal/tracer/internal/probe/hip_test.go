@@ -18,9 +18,21 @@ func TestTheRealHIPLibraryHasEveryRow(t *testing.T) {
 	}
 	defer func() { _ = library.Close() }()
 	symbols, _ := library.DynamicSymbols()
+	exports := func(name string) bool {
+		return slices.ContainsFunc(symbols, func(s elf.Symbol) bool { return s.Name == name && s.Section != elf.SHN_UNDEF })
+	}
 	for _, r := range hipRows {
-		if !slices.ContainsFunc(symbols, func(s elf.Symbol) bool { return s.Name == r.symbols && s.Section != elf.SHN_UNDEF }) {
+		if !exports(r.symbols) {
 			t.Errorf("it does not export %s", r.symbols)
 		}
+	}
+	newerThanDebians := []string{"hipExtModuleLaunchKernel", "hipModuleLaunchCooperativeKernel", "hipLaunchKernelExC", "hipDrvLaunchKernelEx"}
+	for _, r := range workRows {
+		if r.library() == HIP && !exports(r.symbols) && !slices.Contains(newerThanDebians, r.symbols) {
+			t.Errorf("it does not export %s", r.symbols)
+		}
+	}
+	if !slices.ContainsFunc(workRows, func(r workRow) bool { return r.name == "hipExtModuleLaunchKernel" && exports(r.symbols) }) {
+		t.Error("its hipExtModuleLaunchKernel has no row")
 	}
 }

@@ -18,6 +18,9 @@ import (
 // maxKernels bounds the names that are kept for one process.
 const maxKernels = 1 << 15
 
+// stubPrefix is in the name of the function that nvcc writes for each kernel, unless that is inlined.
+const stubPrefix = "__device_stub_"
+
 // Kernels names one process's kernels by their handles. The zero value is ready for use.
 type Kernels struct{ names map[uint64]kernelName }
 
@@ -55,10 +58,8 @@ func (k *Kernels) Learn(record *bpf.Call, text func(address uint64) []byte, laun
 	}
 }
 
-// find names a kernel that was launched by handle, and by inner in the driver beneath a runtime.
+// find names the kernel behind a handle. inner is the handle that a runtime passed on to the driver, or 0.
 func (k *Kernels) find(handle, inner uint64, l Launcher) kernelName {
-	// nvcc writes a function of this name for each kernel, unless it is inlined.
-	const stubPrefix = "__device_stub_"
 	if name, known := k.names[inner]; known {
 		return name
 	}
@@ -90,7 +91,7 @@ func (k *Kernels) find(handle, inner uint64, l Launcher) kernelName {
 func stubbedName(symbol, afterPrefix string) string {
 	const maxLengthLog2 = 14
 	if plain := code.Demangle(symbol, demangle.NoParams, demangle.MaxLength(maxLengthLog2)); plain != symbol {
-		_, afterPrefix, _ = strings.Cut(plain, "__device_stub_")
+		_, afterPrefix, _ = strings.Cut(plain, stubPrefix)
 	}
 	return afterPrefix
 }
@@ -139,7 +140,7 @@ func (k *Kernels) Tally(key bpf.TallyKey, sum bpf.Tally) event.Tally {
 	if r == nil {
 		return tally
 	}
-	tally.Call = r.name()
+	tally.Call = r.name
 	if r.launchesKernel() {
 		tally.Kernel, tally.Naming = k.names[key.Subject].text, k.names[key.Subject].naming
 	} else if r.work == event.Copies {

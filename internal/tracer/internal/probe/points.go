@@ -54,30 +54,22 @@ var mayHoldGGML = regexp.MustCompile(`ggml(-base)?[.-]?(so|[0-9a-f]{8})|llama|wh
 
 // Points finds the library's functions in a file. missing names those that it does not have.
 func (l Library) Points(object *code.Object) (_ []bpf.Point, missing []string) {
-	first, count := 0, len(driverRows)
-	switch l {
-	case Runtime:
-		first, count = len(driverRows), len(runtimeRows)
-	case GGML:
-		first, count = len(driverRows)+len(runtimeRows), len(ggmlRows)-1
-	case GGMLBesideCopy:
-		first, count = len(driverRows)+len(runtimeRows), len(ggmlRows)
-	case HIP:
-		first, count = firstHIPRow, len(hipRows)
-	case Torch:
-		first, count = len(rows)-len(tensorRows)-len(shortageRows), len(shortageRows)
-	case TorchTensors:
-		first, count = len(rows)-len(tensorRows)-len(shortageRows), len(shortageRows)+len(tensorRows)
-	}
 	var found points
-	for index := first; index < first+count; index++ {
-		for symbol := range strings.FieldsSeq(rows[index].symbols) {
-			if !found.add(object, symbol, rows[index].cookie(index)) {
+	for index, r := range rows {
+		if !l.includes(r.library) {
+			continue
+		}
+		for symbol := range strings.FieldsSeq(r.symbols) {
+			if !found.add(object, symbol, r.cookie(index)) {
 				missing = append(missing, symbol)
 			}
 		}
 	}
 	return found, missing
+}
+
+func (l Library) includes(other Library) bool {
+	return l == other || l == GGMLBesideCopy && other == GGML || l == TorchTensors && other == Torch
 }
 
 type points []bpf.Point
@@ -102,9 +94,9 @@ func ByExits(object *code.Object, points []bpf.Point) (left []string) {
 			continue
 		}
 		if r := workRowOf(point.Cookie.Row); r != nil {
-			left = append(left, r.name())
+			left = append(left, r.name)
 		} else {
-			left = append(left, names[point.Cookie.Row])
+			left = append(left, rows[point.Cookie.Row].name())
 		}
 	}
 	return slices.Compact(left)

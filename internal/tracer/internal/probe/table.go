@@ -51,6 +51,8 @@ type row struct {
 	locationOffset uint8
 	// fails is set on a function that is called only to report a failure.
 	fails bool
+	// library is filled in by rowsOf.
+	library Library
 }
 
 const (
@@ -138,8 +140,11 @@ var runtimeRows = []row{
 var ggmlRows = []row{
 	bufferInitRow(),
 	{symbols: "ggml_backend_buffer_free", op: event.FreeBuffer, memory: event.HostMemory},
-	// Ollama frees buffers through a stripped copy of the function above, but this one still follows.
-	// It is called in every step too, so it is left out where there is no such copy.
+}
+
+// besideCopyRows serve Ollama, which frees buffers through a stripped copy of ggml_backend_buffer_free.
+// That copy still calls this function. Every step calls it too, so other programs are spared the probe.
+var besideCopyRows = []row{
 	{symbols: "ggml_aligned_free", op: event.FreeBuffer, memory: event.HostMemory, address: arg0},
 }
 
@@ -154,18 +159,33 @@ func bufferInitRow() row {
 }
 
 // rows is indexed by bpf.Cookie.Row.
-var rows = slices.Concat(driverRows, runtimeRows, ggmlRows, hipRows, shortageRows, tensorRows)
+var rows = slices.Concat(
+	rowsOf(Driver, driverRows), rowsOf(Runtime, runtimeRows), rowsOf(HIP, hipRows),
+	rowsOf(GGML, ggmlRows), rowsOf(GGMLBesideCopy, besideCopyRows),
+	rowsOf(Torch, shortageRows), rowsOf(TorchTensors, tensorRows),
+)
 
-var names = func() []string {
-	all := make([]string, len(rows))
-	for i, r := range rows {
-		first, _, _ := strings.Cut(r.symbols, " ")
-		all[i], _, _ = strings.Cut(first, "_v")
+func rowsOf(library Library, table []row) []row {
+	table = slices.Clone(table)
+	for i := range table {
+		table[i].library = library
 	}
-	return all
-}()
+	return table
+}
 
-// pinnedFamilies lifts Allocate and Free above every event.Op. The probes know 32 families.
+// name is what reports call the function.
+func (r *row) name() string {
+	first, _, _ := strings.Cut(r.symbols, " ")
+	return withoutVersion(first)
+}
+
+func withoutVersion(symbol string) string {
+	name, _, _ := strings.Cut(symbol, "_v")
+	return name
+}
+
+// Of nested calls in one family, such as cudaMalloc around cuMemAlloc, the probes report only one. A
+// call's family is its event.Op, and pinnedFamilies is added for pinned memory. The probes know 32.
 const pinnedFamilies = 29
 
 func (r *row) cookie(index int) bpf.Cookie {

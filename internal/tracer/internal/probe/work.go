@@ -3,6 +3,8 @@ package probe
 import (
 	"strings"
 
+	"github.com/ianlancetaylor/demangle"
+
 	"github.com/llmtrace/llmtrace/internal/bpf"
 	"github.com/llmtrace/llmtrace/internal/event"
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/code"
@@ -18,14 +20,18 @@ type workRow struct {
 	// lookup is set on a function that turns its third argument, a name, into a handle, and alias on
 	// one that turns its second, a handle, into another.
 	lookup, alias bool
+	// name is what reports call the function. It is set in workRows.
+	name string
 }
 
 // Within each kind of work the hottest come first, since classic probes come off one at a time.
 var workTable = []workRow{
 	{symbols: "cuLaunchKernel cudaLaunchKernel __cudaLaunchKernel hipLaunchKernel hipModuleLaunchKernel", shape: bpf.ShapeKernelFirst},
-	{symbols: "cuLaunchKernelEx cudaLaunchKernelExC", shape: bpf.ShapeKernelSecond},
+	// AMD's matrix libraries launch through this one. Older releases export only its C++ name.
+	{symbols: "hipExtModuleLaunchKernel _Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j", shape: bpf.ShapeKernelFirst},
+	{symbols: "cuLaunchKernelEx cudaLaunchKernelExC hipLaunchKernelExC hipDrvLaunchKernelEx", shape: bpf.ShapeKernelSecond},
 	{symbols: "cuGraphLaunch cudaGraphLaunch hipGraphLaunch"},
-	{symbols: "cuLaunchCooperativeKernel cudaLaunchCooperativeKernel hipLaunchCooperativeKernel hipExtLaunchKernel", shape: bpf.ShapeKernelFirst},
+	{symbols: "cuLaunchCooperativeKernel cudaLaunchCooperativeKernel hipLaunchCooperativeKernel hipModuleLaunchCooperativeKernel hipExtLaunchKernel", shape: bpf.ShapeKernelFirst},
 
 	{symbols: "cudaMemcpyAsync cudaMemcpy hipMemcpyAsync hipMemcpy hipMemcpyWithStream", work: event.Copies, shape: bpf.ShapeCopyWithDirection},
 	{symbols: "cuMemcpyHtoDAsync_v2 cuMemcpyHtoD_v2 hipMemcpyHtoDAsync hipMemcpyHtoD", work: event.Copies, shape: bpf.ShapeCopy, direction: event.HostToDevice},
@@ -55,7 +61,7 @@ const Lookups = event.WorkCount
 var workRows = func() (each []workRow) {
 	for _, r := range workTable {
 		for symbol := range strings.FieldsSeq(r.symbols) {
-			r.symbols = symbol
+			r.symbols, r.name = symbol, withoutVersion(strings.TrimLeft(code.Demangle(symbol, demangle.NoParams), "_"))
 			each = append(each, r)
 		}
 	}
@@ -71,9 +77,14 @@ func workRowOf(row uint16) *workRow {
 	return nil
 }
 
-func (r *workRow) name() string {
-	name, _, _ := strings.Cut(strings.TrimLeft(r.symbols, "_"), "_v")
-	return name
+func (r *workRow) library() Library {
+	switch {
+	case strings.HasPrefix(r.name, "hip"):
+		return HIP
+	case strings.HasPrefix(r.name, "cuda"):
+		return Runtime
+	}
+	return Driver
 }
 
 func (r *workRow) launchesKernel() bool {
@@ -124,14 +135,10 @@ func (d *Decoder) DecodeWork(record *bpf.Call) *event.Call {
 		return nil
 	}
 	call := &event.Call{
-		Name: r.name(), Op: event.DoWork, Memory: event.DeviceMemory, Thread: int(record.Header.Tid),
+		Name: r.name, Op: event.DoWork, Memory: event.DeviceMemory, Thread: int(record.Header.Tid),
 		Code: int(record.Code), Bytes: record.Args[1], Device: event.UnknownDevice,
 	}
-	if t := d.thread(record.Header.Tid); strings.HasPrefix(call.Name, "hip") {
-		call.Device = d.hipDevice(t)
-	} else {
-		d.locate(call, &row{op: call.Op}, t, strings.HasPrefix(call.Name, "cuda"), record)
-	}
+	d.locate(call, &row{op: call.Op, library: r.library()}, d.thread(record.Header.Tid), record)
 	return call
 }
 
