@@ -41,6 +41,9 @@ func (s *surveyor) survey(space code.Space, mappedEarlier []string) (bodies []ev
 	var regions []event.Region
 	var facts map[string]string
 	mappings, err := process.ReadMappings(s.pid)
+	if err == nil && len(mappings) == 0 {
+		return nil
+	}
 	var censuses []*event.Census
 	if err == nil {
 		censuses, err = s.censuses(space, mappings)

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/llmtrace/llmtrace/internal/bpf"
@@ -46,13 +45,9 @@ func (linux) now() uint64 {
 }
 
 func (linux) vitals(pid int) (vitals, bool) {
-	proc, err := procfs.NewProc(pid)
-	if err != nil {
-		return vitals{}, false
-	}
-	stat, err := proc.Stat()
+	stat, alive := process.Stat(pid)
 	footprint := &event.Footprint{Bytes: uint64(stat.ResidentMemory()), Source: "the resident set in /proc/PID/stat"}
-	return vitals{incarnation{stat.Starttime, stat.Comm}, uint64(stat.VSize), footprint}, err == nil && (stat.State != "Z" || stat.NumThreads > 1)
+	return vitals{incarnation{stat.Starttime, stat.Comm}, uint64(stat.VSize), footprint}, alive
 }
 
 func (linux) inferring(pids []int) []int {
@@ -126,6 +121,11 @@ func (b *procBuffer) read(pid int, name string) []byte {
 
 func (b *procBuffer) inferring(pid int) bool {
 	command := b.read(pid, "cmdline")
+	if len(command) == 0 {
+		// Its main thread may have exited and left others running.
+		pid = process.LiveThread(pid)
+		command = b.read(pid, "cmdline")
+	}
 	if len(command) == 0 {
 		return false
 	}

@@ -20,7 +20,7 @@ import (
 func listeners(pid int) []netip.AddrPort {
 	const listening = 0x0a
 	// Its own view of /proc/net shows its network namespace.
-	view, err := procfs.NewFS(process.Path(pid, ""))
+	view, err := procfs.NewFS(process.Path(process.LiveThread(pid), ""))
 	if err != nil {
 		return nil
 	}
@@ -40,6 +40,7 @@ func listeners(pid int) []netip.AddrPort {
 
 // dial connects from inside the process's network namespace.
 func dial(pid int, address netip.AddrPort) (connection net.Conn, err error) {
+	pid = process.LiveThread(pid)
 	if sharesNetwork(pid) {
 		return dialLocal(address)
 	}

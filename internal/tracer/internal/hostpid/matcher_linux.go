@@ -58,7 +58,7 @@ func (m *Matcher) Match(reported []int) map[int]event.Holder {
 }
 
 func (m *Matcher) isUser(pid int) (bool, error) {
-	mapped, err := os.ReadFile(process.Path(pid, "maps"))
+	mapped, err := os.ReadFile(process.Path(process.LiveThread(pid), "maps"))
 	return pid != os.Getpid() && slices.ContainsFunc(m.Marks, func(mark string) bool { return bytes.Contains(mapped, []byte(mark)) }), err
 }
 
@@ -68,8 +68,7 @@ func (m *Matcher) users() []int {
 		if isUser, _ := m.isUser(pid); !isUser {
 			continue
 		}
-		if proc, err := procfs.NewProc(pid); err == nil {
-			stat, _ := proc.Stat()
+		if stat, alive := process.Stat(pid); alive {
 			started[pid] = stat.Starttime
 		}
 	}

@@ -52,7 +52,7 @@ func sameMounts(pid int) bool {
 // name, which may be relative or lead through links.
 func (f *Files) Resolve(name string) string {
 	if !path.IsAbs(name) {
-		directory, _ := os.Readlink(Path(f.pid, "cwd"))
+		directory, _ := os.Readlink(Path(LiveThread(f.pid), "cwd"))
 		name = path.Join(directory, name)
 	}
 	file, err := f.Open(name)

@@ -23,6 +23,12 @@ type Mapping struct {
 // IsFile reports whether a file backs the mapping.
 func (m Mapping) IsFile() bool { return strings.HasPrefix(m.Path, "/") }
 
+// IsAnonymous reports whether the mapping is plain memory from mmap, which the process may have named.
+func (m Mapping) IsAnonymous() bool { return m.Path == "" || strings.HasPrefix(m.Path, "[anon:") }
+
+// IsPrivateData reports whether the process may write to the mapping without others seeing it.
+func (m Mapping) IsPrivateData() bool { return m.Readable && m.Writable && !m.Shared }
+
 // Mappings is an address space, in ascending order.
 type Mappings []Mapping
 
@@ -93,4 +99,18 @@ func (all Mappings) Cover(address, length uint64) bool {
 		address = mapping.End
 	}
 	return true
+}
+
+// InUse returns an address that the process itself has touched, so that reading it changes nothing:
+// the top of its first stack, where its arguments are.
+func (all Mappings) InUse() uint64 {
+	for _, mapping := range all {
+		if mapping.Path == "[stack]" {
+			return mapping.End - 1
+		}
+	}
+	if len(all) == 0 {
+		return 0
+	}
+	return all[0].Start
 }

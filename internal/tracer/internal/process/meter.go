@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -29,17 +30,13 @@ type Meter struct {
 
 // Read returns what has been used since the last Read, or nil if the process is gone.
 func (m *Meter) Read() *event.HostUsage {
-	proc, err := procfs.NewProc(m.PID)
-	if err != nil {
-		return nil
-	}
-	stat, err := proc.Stat()
-	if err != nil || stat.RSS == 0 {
+	stat, alive := Stat(m.PID)
+	if !alive || stat.RSS == 0 {
 		return nil
 	}
 	before := *m
 	m.at, m.processor, m.majorFaults = time.Now(), time.Duration(stat.CPUTime()*float64(time.Second)), stat.MajFlt
-	m.waits, m.throttled = threadWaits(m.PID), throttledTimes(proc)
+	m.waits, m.throttled = threadWaits(m.PID), throttledTimes(m.PID)
 
 	usage := &event.HostUsage{Resident: uint64(stat.ResidentMemory())}
 	if before.at.IsZero() {
@@ -79,7 +76,11 @@ func threadWaits(pid int) map[int]uint64 {
 var throttledLine = regexp.MustCompile(`(?m)^throttled_(usec|time) (\d+)$`)
 
 // throttledTimes reads the process's cgroup and those above it.
-func throttledTimes(proc procfs.Proc) map[string]time.Duration {
+func throttledTimes(pid int) map[string]time.Duration {
+	proc, err := procfs.NewProc(LiveThread(pid))
+	if err != nil {
+		return nil
+	}
 	times := map[string]time.Duration{}
 	groups, _ := proc.Cgroups()
 	for _, group := range groups {
@@ -90,7 +91,7 @@ func throttledTimes(proc procfs.Proc) map[string]time.Duration {
 			continue
 		}
 		// A path that begins with .. is outside llmtrace's cgroup namespace, and joins to no folder here.
-		for folder := path.Join(root, group.Path); folder == root || len(folder) > len(root) && folder[:len(root)+1] == root+"/"; folder = path.Dir(folder) {
+		for folder := path.Join(root, group.Path); strings.HasPrefix(folder+"/", root+"/"); folder = path.Dir(folder) {
 			stat, _ := os.ReadFile(folder + "/cpu.stat")
 			if match := throttledLine.FindSubmatch(stat); match != nil {
 				count, _ := strconv.ParseInt(string(match[2]), 10, 64)

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/user"
 	"regexp"
-	"slices"
 	"strconv"
 	"time"
 
@@ -40,7 +39,7 @@ func Find(id int) (int, error) {
 		return 0, missing
 	case stat.Flags&kernelThread != 0:
 		return 0, fmt.Errorf("PID %d is a kernel thread; give the PID of the server", id)
-	case stat.State == "Z" && stat.NumThreads <= 1:
+	case hasExited(stat):
 		return 0, fmt.Errorf("process %d has exited; give the PID of a running server", id)
 	case status.TGID == os.Getpid():
 		return 0, fmt.Errorf("PID %d is llmtrace itself; give the PID of the server", id)
@@ -66,6 +65,31 @@ func LiveThread(pid int) int {
 	}
 	return pid
 }
+
+// Stat reads /proc/PID/stat. The sizes are a live thread's, since those of a main thread that has
+// exited are zero. alive is false once every thread has.
+func Stat(pid int) (stat procfs.ProcStat, alive bool) {
+	read := func(id int) (procfs.ProcStat, error) {
+		proc, err := procfs.NewProc(id)
+		if err != nil {
+			return procfs.ProcStat{}, err
+		}
+		return proc.Stat()
+	}
+	stat, err := read(pid)
+	if err != nil || hasExited(stat) {
+		return stat, false
+	}
+	if stat.State == zombie {
+		live, _ := read(LiveThread(pid))
+		stat.RSS, stat.VSize = live.RSS, live.VSize
+	}
+	return stat, true
+}
+
+const zombie = "Z"
+
+func hasExited(stat procfs.ProcStat) bool { return stat.State == zombie && stat.NumThreads <= 1 }
 
 // Describe returns the identity of a process. What cannot be read is left empty.
 func Describe(pid int) event.Process {
@@ -95,7 +119,7 @@ func Describe(pid int) event.Process {
 
 // Arguments returns the command line as it is. It must pass through Redact to be recorded.
 func Arguments(pid int) []string {
-	proc, err := procfs.NewProc(pid)
+	proc, err := procfs.NewProc(LiveThread(pid))
 	if err != nil {
 		return nil
 	}
@@ -106,7 +130,7 @@ func Arguments(pid int) []string {
 // Environment returns the environment that a process started with. It must pass through Settings
 // to be recorded.
 func Environment(pid int) []string {
-	proc, err := procfs.NewProc(pid)
+	proc, err := procfs.NewProc(LiveThread(pid))
 	if err != nil {
 		return nil
 	}
@@ -126,12 +150,8 @@ func Name(pid int) string {
 
 // ProcessorTime returns the time that all of a process's threads have run.
 func ProcessorTime(pid int) (used time.Duration, alive bool) {
-	proc, err := procfs.NewProc(pid)
-	if err != nil {
-		return 0, false
-	}
-	stat, err := proc.Stat()
-	return time.Duration(stat.CPUTime() * float64(time.Second)), err == nil
+	stat, alive := Stat(pid)
+	return time.Duration(stat.CPUTime() * float64(time.Second)), alive
 }
 
 // Tree returns root and its live descendants, parents first. It leaves out llmtrace itself.
@@ -142,22 +162,16 @@ func Tree(root int) ([]int, error) {
 	}
 	children := map[int][]int{}
 	for _, proc := range all {
-		if stat, err := proc.Stat(); err == nil && (stat.State != "Z" || stat.NumThreads > 1) && proc.PID != os.Getpid() {
+		if stat, err := proc.Stat(); err == nil && !hasExited(stat) && proc.PID != os.Getpid() {
 			children[stat.PPID] = append(children[stat.PPID], proc.PID)
 		}
 	}
-	tree := []int{root}
-	for i := 0; i < len(tree); i++ {
-		slices.Sort(children[tree[i]])
-		tree = append(tree, children[tree[i]]...)
-		delete(children, tree[i])
-	}
-	return tree, nil
+	return descend(root, children), nil
 }
 
 // OpenFiles returns the paths of the files that a process has open.
 func OpenFiles(pid int) []string {
-	proc, err := procfs.NewProc(pid)
+	proc, err := procfs.NewProc(LiveThread(pid))
 	if err != nil {
 		return nil
 	}

@@ -80,10 +80,5 @@ func Tree(root int) ([]int, error) {
 			children[of] = append(children[of], pid)
 		}
 	}
-	tree := []int{root}
-	for i := 0; i < len(tree); i++ {
-		tree = append(tree, children[tree[i]]...)
-		delete(children, tree[i])
-	}
-	return tree, nil
+	return descend(root, children), nil
 }
