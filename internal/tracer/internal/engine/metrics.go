@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"math"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -169,10 +169,7 @@ func (f families) histogram(name string) (event.Histogram, bool) {
 			}
 		}
 	}
-	for bound := range counts {
-		h.Bounds = append(h.Bounds, bound)
-	}
-	slices.Sort(h.Bounds)
+	h.Bounds = slices.Sorted(maps.Keys(counts))
 	for _, bound := range h.Bounds {
 		h.Counts = append(h.Counts, counts[bound])
 	}
@@ -197,6 +194,6 @@ func (f families) addVLLM(into *event.EngineMetrics) {
 		capacity += float64(blocks * tokens)
 	}
 	if capacity > 0 {
-		into.Levels[event.CacheCapacity] = event.Reading(math.Min(capacity, 1<<53), config)
+		into.Levels[event.CacheCapacity] = event.Reading(min(capacity, 1<<53), config)
 	}
 }

@@ -64,21 +64,40 @@ func listsLayer(files *process.Files, manifest, digest string) bool {
 // OllamaClaim asks the server which of the names it has loaded, and what it takes that to hold.
 // The claim is nil if it lists none of them, or does not answer.
 func OllamaClaim(server int, names []string) (name string, claim *event.Claim) {
-	body, err := get(server, "/api/ps")
-	var answer struct {
-		Models []struct {
-			Name     string
-			Size     uint64
-			SizeVRAM uint64 `json:"size_vram"`
-		}
-	}
-	if err != nil || json.Unmarshal(body, &answer) != nil {
-		return "", nil
-	}
-	for _, loaded := range answer.Models {
-		if slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, loaded.Name) }) {
-			return loaded.Name, &event.Claim{Source: "Ollama's /api/ps", Bytes: loaded.Size, DeviceBytes: loaded.SizeVRAM}
+	for _, m := range loadedModels(server) {
+		if slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, m.Name) }) {
+			return m.Name, m.claim()
 		}
 	}
 	return "", nil
+}
+
+// OllamaSoleModel names the model of a server's only runner, for when its manifests may not be
+// read. The claim is nil unless the server has exactly one model loaded.
+func OllamaSoleModel(server int) (name string, claim *event.Claim) {
+	loaded := loadedModels(server)
+	if len(loaded) != 1 {
+		return "", nil
+	}
+	return event.Clip(loaded[0].Name), loaded[0].claim()
+}
+
+type loadedModel struct {
+	Name     string
+	Size     uint64
+	SizeVRAM uint64 `json:"size_vram"`
+}
+
+func (m loadedModel) claim() *event.Claim {
+	return &event.Claim{Source: "Ollama's /api/ps", Bytes: m.Size, DeviceBytes: m.SizeVRAM}
+}
+
+// loadedModels gives none if the server does not answer.
+func loadedModels(server int) []loadedModel {
+	body, err := getFromAny(server, listeners(server), "/api/ps")
+	var answer struct{ Models []loadedModel }
+	if err != nil || json.Unmarshal(body, &answer) != nil {
+		return nil
+	}
+	return answer.Models
 }

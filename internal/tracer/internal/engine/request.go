@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"syscall"
 	"time"
 )
 
@@ -28,9 +29,7 @@ func reachable(address netip.Addr, port uint16) netip.AddrPort {
 	return netip.AddrPortFrom(address, port)
 }
 
-// get returns the first successful answer to a GET on any of the process's listeners.
-func get(pid int, path string) ([]byte, error) { return getFromAny(pid, listeners(pid), path) }
-
+// getFromAny returns the first successful answer to a GET at any of the addresses.
 func getFromAny(pid int, addresses []netip.AddrPort, path string) ([]byte, error) {
 	const maxListeners = 4
 	problem := errors.New("it has no listening socket that can be shown to be its own")
@@ -55,11 +54,30 @@ func getFrom(pid int, address netip.AddrPort, path string) ([]byte, error) {
 	}
 	response, err := client.Get("http://" + address.String() + path)
 	if err != nil {
-		return nil, err
+		return nil, unquoted(err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("GET %s gave status %d", path, response.StatusCode)
 	}
-	return io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswerBytes))
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes+1))
+	if err != nil {
+		return nil, unquoted(err)
+	}
+	if len(body) > maxAnswerBytes {
+		return nil, fmt.Errorf("the answer is over %d MiB", maxAnswerBytes>>20)
+	}
+	return body, nil
+}
+
+// unquoted keeps only the kind of a failure. net/http's own messages quote what the server sent,
+// which may be anything and would end up in a recording.
+func unquoted(err error) error {
+	if failure, is := errors.AsType[net.Error](err); is && failure.Timeout() {
+		return fmt.Errorf("it did not answer within %v", timeout)
+	}
+	if errno, is := errors.AsType[syscall.Errno](err); is {
+		return fmt.Errorf("the connection failed: %w", errno)
+	}
+	return errors.New("the answer is cut short, or is not HTTP")
 }

@@ -117,21 +117,3 @@ func parseModels(answer []byte, into *event.Served) error {
 	into.Name, into.Path, into.SequenceTokens = list.Data[0].ID, list.Data[0].Root, int(list.Data[0].Longest)
 	return nil
 }
-
-// OllamaSoleModel names the model of a server's only runner, for when its manifests may not be
-// read. The claim is nil unless the server has exactly one model loaded.
-func OllamaSoleModel(server int) (name string, claim *event.Claim) {
-	answer, err := get(server, "/api/ps")
-	var loaded struct {
-		Models []struct {
-			Name     string
-			Size     uint64
-			SizeVRAM uint64 `json:"size_vram"`
-		}
-	}
-	if err != nil || json.Unmarshal(answer, &loaded) != nil || len(loaded.Models) != 1 {
-		return "", nil
-	}
-	only := loaded.Models[0]
-	return event.Clip(only.Name), &event.Claim{Source: "Ollama's /api/ps", Bytes: only.Size, DeviceBytes: only.SizeVRAM}
-}

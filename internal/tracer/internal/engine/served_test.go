@@ -78,3 +78,25 @@ func TestBadAnswersGiveAReason(t *testing.T) {
 		})
 	}
 }
+
+func TestAnAnswerThatIsNotHTTPIsNotQuoted(t *testing.T) {
+	for _, raw := range []string{
+		"my secret prompt\r\n\r\n",
+		"HTTP/1.1 200 OK\r\nmy secret prompt\r\n\r\n",
+		"HTTP/1.1 200 OK\r\nContent-Length: secret\r\n\r\n",
+		"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nmy secret prompt\r\n\r\n",
+	} {
+		port, _ := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			connection, _, err := http.NewResponseController(w).Hijack()
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			_, _ = connection.Write([]byte(raw))
+			_ = connection.Close()
+		})
+		if got := Ask(os.Getpid(), []string{"vllm", "serve", "--port", port}); got.Problem == "" || strings.Contains(got.Problem, "secret") {
+			t.Errorf("%q gave %+v", raw, got)
+		}
+	}
+}
