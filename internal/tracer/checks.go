@@ -63,7 +63,7 @@ func checkKernel(privileged bool) Check {
 		c.Found, c.Remedy = c.Found+": "+err.Error(), "use Linux 5.15 or later, with lockdown off; inspect works without"
 	case returnProbesTripSeccomp():
 		c.Found += " loads the probes, but a process under seccomp, as in Docker, cannot take return probes"
-		c.Remedy, c.Required = "update the kernel; until then such a process gets a census only", false
+		c.Remedy, c.Required = "update the kernel; until then such a process is probed at its return instructions, and its report names any call that is left out", false
 	case bpf.HaveUprobeMulti():
 		c.Found += " loads the probes"
 	default:

@@ -27,49 +27,33 @@ func suggestsInference(arguments []string) bool {
 // modelArgument returns the GGUF file that a command line gives as its model, or "".
 func modelArgument(arguments []string) string {
 	for flag, value := range event.Flags(arguments) {
-		if (flag == "-m" || flag == "--model") && (strings.HasSuffix(value, ".gguf") || engine.IsOllamaBlob(filepath.ToSlash(value))) {
+		if (flag == "-m" || flag == "--model") && isGGUFPath(value) {
 			return value
 		}
 	}
 	return ""
 }
 
+func isGGUFPath(path string) bool {
+	return strings.HasSuffix(path, ".gguf") || engine.IsOllamaBlob(filepath.ToSlash(path))
+}
+
 // withEngine adds to a process's bodies what its command line and its API tell of its model.
 func withEngine(pid int, identity *event.Process, bodies []event.Body, files *process.Files) []event.Body {
-	var models *event.Models
-	for _, body := range bodies {
-		if found, is := body.(*event.Models); is {
-			models = found
-		}
-	}
+	models := bodyOf[*event.Models](bodies)
 	if models == nil {
 		return bodies
 	}
-	main := func() int {
-		return slices.IndexFunc(models.Files, func(m event.Model) bool { return m.Role == event.MainModel })
-	}
 	// The file may be one that llmtrace is not allowed to open.
-	if named := modelArgument(identity.Command); named != "" && main() < 0 {
+	if named := modelArgument(identity.Command); named != "" && mainModel(models) == nil {
 		models.Files = append(models.Files, event.Model{Path: files.Resolve(named), Role: event.MainModel, Evidence: []string{event.OnCommandLine}})
 	}
-
-	if i := main(); i >= 0 && engine.IsOllamaBlob(models.Files[i].Path) && engine.Program(process.Arguments(identity.Parent)) == "ollama" {
-		m := &models.Files[i]
-		claimed := slices.ContainsFunc(bodies, func(body event.Body) bool { _, is := body.(*event.Claim); return is })
-		if family, _ := process.Tree(identity.Parent); !claimed && len(family) == 2 {
-			name, claim := engine.OllamaSoleModel(identity.Parent)
-			// A name from the manifests is the file's for certain, and the server's must agree with it.
-			if claimed = claim != nil && (m.Alias == "" || m.Alias == name); claimed {
-				m.Alias, m.AliasSource, bodies = name, "Ollama's /api/ps, which lists one model for its one runner", append(bodies, claim)
-			}
-		}
-		if claimed {
-			m.Evidence = append(m.Evidence, event.EngineAPI)
-		}
+	main := mainModel(models)
+	if main != nil && engine.IsOllamaBlob(main.Path) && isOllama(identity.Parent) {
+		bodies = withSoleClaim(main, identity.Parent, bodies)
 	}
-
 	// Even a read-only request costs the server memory, and its own tensors are the better evidence.
-	if i := main(); i >= 0 && slices.Contains(models.Files[i].Evidence, event.TensorsInMemory) {
+	if main != nil && slices.Contains(main.Evidence, event.TensorsInMemory) {
 		return bodies
 	}
 	served := engine.Ask(pid, process.Arguments(pid))
@@ -77,17 +61,39 @@ func withEngine(pid int, identity *event.Process, bodies []event.Body, files *pr
 		return bodies
 	}
 	if served.Problem == "" {
-		path := served.Path
-		if strings.HasSuffix(path, ".gguf") || engine.IsOllamaBlob(path) {
-			path = files.Resolve(path)
-		}
-		i := slices.IndexFunc(models.Files, func(m event.Model) bool { return m.Path == path })
-		if i < 0 && main() < 0 {
-			i, models.Files = len(models.Files), append(models.Files, event.Model{Path: path, Role: event.MainModel, Alias: served.Name, AliasSource: served.Source})
-		}
-		if i >= 0 {
-			models.Files[i].Evidence = append(models.Files[i].Evidence, event.EngineAPI)
-		}
+		addServed(models, served, files)
 	}
 	return append(bodies, served)
+}
+
+// addServed counts an engine's answer as evidence for a known model, or makes it the main one if there is none.
+func addServed(models *event.Models, served *event.Served, files *process.Files) {
+	path := served.Path
+	if isGGUFPath(path) {
+		path = files.Resolve(path)
+	}
+	if i := slices.IndexFunc(models.Files, func(m event.Model) bool { return m.Path == path }); i >= 0 {
+		models.Files[i].Evidence = append(models.Files[i].Evidence, event.EngineAPI)
+	} else if mainModel(models) == nil {
+		models.Files = append(models.Files, event.Model{
+			Path: path, Role: event.MainModel, Alias: served.Name, AliasSource: served.Source, Evidence: []string{event.EngineAPI},
+		})
+	}
+}
+
+func mainModel(models *event.Models) *event.Model {
+	if i := slices.IndexFunc(models.Files, func(m event.Model) bool { return m.Role == event.MainModel }); i >= 0 {
+		return &models.Files[i]
+	}
+	return nil
+}
+
+// bodyOf returns the first body of a type, or nil.
+func bodyOf[T event.Body](bodies []event.Body) (none T) {
+	for _, body := range bodies {
+		if found, is := body.(T); is {
+			return found
+		}
+	}
+	return none
 }

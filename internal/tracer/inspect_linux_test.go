@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/llmtrace/llmtrace/internal/event"
@@ -42,5 +43,13 @@ func TestAServerWhoseMainThreadHasExitedIsStillRead(t *testing.T) {
 	}
 	if usage := (&process.Meter{PID: server.Pid}).Read(); usage == nil || usage.Resident == 0 {
 		t.Errorf("its use of the host is %+v", usage)
+	}
+}
+
+func TestOnlyALastingErrorIsAReasonForNoCensus(t *testing.T) {
+	for err, lasts := range map[error]bool{syscall.EPERM: true, syscall.ENOSYS: true, syscall.ESRCH: false, syscall.EFAULT: false, syscall.ENOENT: false} {
+		if reason := whyUnreadable(err); (reason != "") != lasts {
+			t.Errorf("%v gives %q", err, reason)
+		}
 	}
 }

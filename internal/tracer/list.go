@@ -68,10 +68,13 @@ type listed struct {
 	inferring bool
 	arguments []string
 	bodies    []event.Body
-	// sizes are its virtual and its device memory when it was read, at readAt.
-	sizes  [2]uint64
+	// sizes are as they were when it was read, at readAt.
+	sizes  sizes
 	readAt time.Time
 }
+
+// sizes change when a process loads or frees something, and so tell when to read it again.
+type sizes struct{ virtual, device uint64 }
 
 // NewLister returns a lister of the whole machine or, if roots are given, of their trees.
 func NewLister(version string, roots []int) *Lister {
@@ -111,20 +114,27 @@ func (l *Lister) Scan(emit func(event.Event)) {
 		if _, holds := held[pid]; holds && p.started > sampledAt || !holds && l.wraps(pid) {
 			continue
 		}
-		for _, body := range p.bodies {
+		for _, body := range p.describe(footprints[pid], held[pid]) {
 			emit(event.Event{PID: pid, Body: body})
-		}
-		if footprints[pid] != nil {
-			emit(event.Event{PID: pid, Body: footprints[pid]})
-		}
-		if age := time.Since(p.readAt).Round(time.Second); p.inferring && p.sizes[1] != held[pid] {
-			emit(event.Event{PID: pid, Body: &event.Gap{Reason: fmt.Sprintf("its GPU memory has changed since the split was read, %s ago", age)}})
 		}
 	}
 	if sample != nil {
 		emit(event.Event{Body: sample})
 	}
 	emit(event.Event{Body: &event.Stop{}})
+}
+
+// describe gives what was read of a process, with what it holds now.
+func (p *listed) describe(footprint *event.Footprint, held uint64) []event.Body {
+	bodies := slices.Clone(p.bodies)
+	if footprint != nil {
+		bodies = append(bodies, footprint)
+	}
+	if p.inferring && p.sizes.device != held {
+		age := time.Since(p.readAt).Round(time.Second)
+		bodies = append(bodies, &event.Gap{Reason: fmt.Sprintf("its GPU memory has changed since the split was read, %s ago", age)})
+	}
+	return bodies
 }
 
 // scope returns the PIDs that may be listed, in ascending order.
@@ -141,6 +151,7 @@ func (l *Lister) scope() []int {
 	return slices.DeleteFunc(slices.Compact(pids), func(pid int) bool { return pid == os.Getpid() || !l.Scope.holds(pid) })
 }
 
+// deviceBytes has an entry for every holder, even one whose size the driver does not give.
 func deviceBytes(sample *event.Sample) map[int]uint64 {
 	held := map[int]uint64{}
 	if sample == nil {
@@ -195,11 +206,11 @@ func (l *Lister) byAge() []int {
 func (l *Lister) refresh(pid int, held uint64) (vitals, bool) {
 	p, began := l.listed[pid], time.Now()
 	v, alive := l.system.vitals(pid)
-	sizes := [2]uint64{v.virtualBytes, held}
-	outdated := p.inferring && (sizes != p.sizes || began.Sub(p.readAt) > process.LongestWait) && began.After(l.rested)
+	now := sizes{v.virtualBytes, held}
+	outdated := p.inferring && (now != p.sizes || began.Sub(p.readAt) > process.LongestWait) && began.After(l.rested)
 	if alive && (p.bodies == nil || outdated) {
 		again := p.bodies != nil
-		p.arguments, p.bodies, p.sizes, p.readAt = process.Arguments(pid), l.system.read(pid, p.inferring), sizes, began
+		p.arguments, p.bodies, p.sizes, p.readAt = process.Arguments(pid), l.system.read(pid, p.inferring), now, began
 		if again {
 			l.rested = began.Add(rereadRest * time.Since(began))
 		}

@@ -3,15 +3,13 @@
 package tracer
 
 import (
+	"errors"
 	"fmt"
-	"os"
-	"path"
 	"regexp"
 	"slices"
 
 	"github.com/llmtrace/llmtrace/internal/event"
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/code"
-	"github.com/llmtrace/llmtrace/internal/tracer/internal/engine"
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/ggml"
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/model"
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/process"
@@ -22,24 +20,20 @@ import (
 // surveyor looks at what one process holds now: the runtime's bookkeeping, the model files and the
 // engine's claim. It uses no probe.
 type surveyor struct {
-	pid, parent int
-	files       *process.Files
-	models      *model.Finder
-	torch       torch.Reader
-	// ollamaNames caches the names of each blob.
-	ollamaNames map[string][]string
-	claimed     string
+	pid    int
+	files  *process.Files
+	models *model.Finder
+	torch  torch.Reader
+	ollama *ollamaRunner
 }
 
 func newSurveyor(pid, parent int, files *process.Files) *surveyor {
-	return &surveyor{pid: pid, parent: parent, files: files, models: model.NewFinder(files), ollamaNames: map[string][]string{}}
+	return &surveyor{pid: pid, files: files, models: model.NewFinder(files), ollama: newOllamaRunner(parent, files)}
 }
 
 // survey returns nothing if the process ends meanwhile, since what was read may then be partial.
 func (s *surveyor) survey(space code.Space, mappedEarlier []string) (bodies []event.Body) {
 	defer contain(&bodies)
-	var regions []event.Region
-	var facts map[string]string
 	mappings, err := process.ReadMappings(s.pid)
 	if err == nil && len(mappings) == 0 {
 		return nil
@@ -48,35 +42,18 @@ func (s *surveyor) survey(space code.Space, mappedEarlier []string) (bodies []ev
 	if err == nil {
 		censuses, err = s.censuses(space, mappings)
 	}
-	switch {
-	case process.Denied(err):
-		bodies = append(bodies, &event.Gap{Reason: "llmtrace may not read this process's memory; " +
-			"with sudo, or CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, it would measure weights, KV cache and workspace from the runtime's own bookkeeping"})
-	case err != nil:
+	if reason := whyUnreadable(err); reason != "" {
+		bodies = append(bodies, &event.Gap{Reason: reason})
+	} else if err != nil {
 		return nil
 	}
-	for _, census := range censuses {
-		if census.Reader == event.GGML {
-			regions = census.Regions
-		} else {
-			facts = census.Facts
-		}
-	}
 
-	clues := model.Clues{Arguments: process.Arguments(s.pid), Open: process.OpenFiles(s.pid), MappedEarlier: mappedEarlier}
-	for _, mapping := range mappings {
-		if mayBeModel(mapping) {
-			clues.Mapped = append(clues.Mapped, mapping.Path)
-		}
-	}
+	clues := s.clues(mappings, mappedEarlier)
 	if len(clues.Arguments) == 0 {
 		return nil
 	}
-	models := s.models.Find(clues, regions)
-	if torch.Loaded(space) {
-		models = append(models, s.models.FindFolders(clues, facts, process.Environment(s.pid))...)
-	}
-	claim := s.askOllama(models)
+	models := s.findModels(space, clues, censuses)
+	claim := s.ollama.name(models)
 	// A census is judged in the light of the models, so they go first.
 	bodies = append(bodies, &event.Models{Files: models})
 	for _, census := range censuses {
@@ -86,6 +63,46 @@ func (s *surveyor) survey(space code.Space, mappedEarlier []string) (bodies []ev
 		bodies = append(bodies, claim)
 	}
 	return bodies
+}
+
+// whyUnreadable explains an error that will last. Any other means that the process has exited or
+// run another program.
+func whyUnreadable(err error) string {
+	switch {
+	case process.Denied(err):
+		return "llmtrace may not read this process's memory; " +
+			"with sudo, or CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, it would measure weights, KV cache and workspace from the runtime's own bookkeeping"
+	case errors.Is(err, errors.ErrUnsupported):
+		return "this kernel or sandbox lacks /proc/PID/pagemap or process_vm_readv, so the runtime's own bookkeeping cannot be read"
+	}
+	return ""
+}
+
+func (s *surveyor) clues(mappings process.Mappings, mappedEarlier []string) model.Clues {
+	clues := model.Clues{Arguments: process.Arguments(s.pid), Open: process.OpenFiles(s.pid), MappedEarlier: mappedEarlier}
+	for _, mapping := range mappings {
+		if mayBeModel(mapping) {
+			clues.Mapped = append(clues.Mapped, mapping.Path)
+		}
+	}
+	return clues
+}
+
+func (s *surveyor) findModels(space code.Space, clues model.Clues, censuses []*event.Census) []event.Model {
+	var regions []event.Region
+	var facts map[string]string
+	for _, census := range censuses {
+		if census.Reader == event.GGML {
+			regions = census.Regions
+		} else {
+			facts = census.Facts
+		}
+	}
+	models := s.models.Find(clues, regions)
+	if torch.Loaded(space) {
+		models = append(models, s.models.FindFolders(clues, facts, process.Environment(s.pid))...)
+	}
+	return models
 }
 
 // contain, when deferred, keeps a reader's panic on one process's data from ending the trace of all.
@@ -108,15 +125,15 @@ func (s *surveyor) censuses(space code.Space, mappings process.Mappings) ([]*eve
 		return nil, nil
 	}
 	thread := process.LiveThread(s.pid)
-	pagemap, err := os.Open(process.Path(thread, "pagemap"))
+	pagemap, err := remote.OpenPagemap(thread)
 	if err != nil {
 		return nil, err
 	}
 	defer pagemap.Close()
 	memory := remote.Process(thread)
-	untouched := remote.NewUntouched(memory, mappings, remote.Pagemap{File: pagemap}, s.files.OpenMapped)
+	untouched := remote.NewUntouched(memory, mappings, pagemap, s.files.OpenMapped)
 	defer untouched.Close()
-	heap := remote.NewHeap(remote.Guarded{Memory: untouched, Mappings: mappings}, mappings, remote.Pagemap{File: pagemap})
+	heap := remote.NewHeap(remote.Guarded{Memory: untouched, Mappings: mappings}, mappings, pagemap)
 	var censuses []*event.Census
 	if withGGML {
 		censuses = append(censuses, ggml.Census(heap))
@@ -124,12 +141,17 @@ func (s *surveyor) censuses(space code.Space, mappings process.Mappings) ([]*eve
 	if census := s.torchCensus(space, heap); census != nil {
 		censuses = append(censuses, census)
 	}
-
-	// The readers take unreadable memory for garbage, so make sure that it was not all unreadable.
-	if _, err := memory.ReadAt(make([]byte, 1), int64(mappings.InUse())); err != nil {
-		return nil, fmt.Errorf("reading process %d: %w", s.pid, err)
+	if err := checkReadable(memory, mappings); err != nil {
+		return nil, err
 	}
 	return censuses, nil
+}
+
+// checkReadable follows a census. Its readers take unreadable memory for garbage, so they would find
+// nothing in a process that has gone, and not say so.
+func checkReadable(memory remote.Process, mappings process.Mappings) error {
+	_, err := memory.ReadAt(make([]byte, 1), int64(mappings.InUse()))
+	return err
 }
 
 func holdsGGML(space code.Space) bool {
@@ -150,34 +172,3 @@ var (
 	// neverGGML spares the search of common libraries, some of them huge.
 	neverGGML = regexp.MustCompile(`^(ld-|lib(c|m|stdc\+\+|gcc_s)\.|lib(cu|nv|nccl|torch|c10|mkl|python|openblas|scipy|LLVM|triton))`)
 )
-
-// askOllama names the models that are in an Ollama store, and returns the claim of the server that
-// started this runner. The server logs each request, so it is asked only until it has answered.
-func (s *surveyor) askOllama(models []event.Model) *event.Claim {
-	const remembered = 256
-	var claim *event.Claim
-	for i := range models {
-		m := &models[i]
-		if m.Role != event.MainModel || !engine.IsOllamaBlob(m.Path) {
-			continue
-		}
-		if s.ollamaNames[m.Path] == nil {
-			if len(s.ollamaNames) == remembered {
-				clear(s.ollamaNames)
-			}
-			s.ollamaNames[m.Path] = engine.OllamaNames(s.files, m.Path)
-		}
-		names := s.ollamaNames[m.Path]
-		if len(names) == 0 {
-			continue
-		}
-		if !slices.Contains(names, s.claimed) && path.Base(process.Describe(s.parent).Executable) == "ollama" {
-			s.claimed, claim = engine.OllamaClaim(s.parent, names)
-		}
-		m.Alias, m.AliasSource = names[0], "Ollama's manifest"
-		if s.claimed != "" {
-			m.Alias = s.claimed
-		}
-	}
-	return claim
-}

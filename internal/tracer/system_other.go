@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/llmtrace/llmtrace/internal/event"
-	"github.com/llmtrace/llmtrace/internal/tracer/internal/engine"
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/model"
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/native"
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/process"
@@ -92,13 +91,8 @@ func (desktop) read(pid int, deep bool) []event.Body {
 	files := process.NewFiles(pid)
 	models := model.NewFinder(files).Find(model.Clues{Arguments: process.Arguments(pid)}, nil)
 	bodies := []event.Body{&identity, &event.Gap{Reason: "a runtime's own bookkeeping can be read on Linux only"}, &event.Models{Files: models}}
-	if len(models) > 0 && engine.IsOllamaBlob(models[0].Path) && engine.Program(process.Arguments(identity.Parent)) == "ollama" {
-		if names := engine.OllamaNames(files, models[0].Path); len(names) > 0 {
-			models[0].Alias, models[0].AliasSource = names[0], "Ollama's manifest"
-			if name, claim := engine.OllamaClaim(identity.Parent, names); claim != nil {
-				models[0].Alias, bodies = name, append(bodies, claim)
-			}
-		}
+	if claim := newOllamaRunner(identity.Parent, files).name(models); claim != nil {
+		bodies = append(bodies, claim)
 	}
 	return withEngine(pid, &identity, bodies, files)
 }

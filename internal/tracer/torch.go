@@ -102,7 +102,7 @@ func (s *surveyor) refresh() (bodies []event.Body) {
 	}
 	memory := remote.Process(process.LiveThread(s.pid))
 	census := s.torch.Refresh(remote.NewHeap(remote.Guarded{Memory: memory, Mappings: mappings}, mappings, nil))
-	if _, err := memory.ReadAt(make([]byte, 1), int64(mappings[0].Start)); err != nil || census == nil {
+	if census == nil || checkReadable(memory, mappings) != nil {
 		return nil
 	}
 	return []event.Body{census}

@@ -1,13 +1,11 @@
 package remote
 
-import "strings"
-
 // Anonymous returns the resident parts of all private anonymous mappings, less those known to hold
 // tensor data. It adds what is in swap to Swapped.
 func (h *Heap) Anonymous() []Range {
 	var parts []Range
 	for _, mapping := range h.Mappings {
-		if mapping.Path != "" && !strings.HasPrefix(mapping.Path, "[anon:") || !mapping.Readable || !mapping.Writable || mapping.Shared {
+		if !mapping.IsAnonymous() || !mapping.IsPrivateData() {
 			continue
 		}
 		for start := mapping.Start; start < mapping.End; {

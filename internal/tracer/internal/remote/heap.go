@@ -7,7 +7,6 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/process"
 )
@@ -64,12 +63,11 @@ func (h *Heap) ranges() []Range {
 	const arenaBytes = 64 << 20
 	var ranges []Range
 	for _, mapping := range h.Mappings {
-		anonymous := mapping.Path == "" || strings.HasPrefix(mapping.Path, "[anon:")
 		switch {
-		case !mapping.Readable || !mapping.Writable || mapping.Shared:
-		case mapping.Path == "[heap]" || anonymous && !h.glibc:
+		case !mapping.IsPrivateData():
+		case mapping.Path == "[heap]" || mapping.IsAnonymous() && !h.glibc:
 			ranges = append(ranges, Range{mapping.Start, mapping.End})
-		case anonymous:
+		case mapping.IsAnonymous():
 			for start := (mapping.Start + arenaBytes - 1) &^ (arenaBytes - 1); start < mapping.End; start += arenaBytes {
 				resident, swapped := h.Pages.Resident(Range{start, start + 32})
 				if h.Swapped += swapped; len(resident) == 0 {
@@ -158,35 +156,4 @@ func (h *Heap) ResidentBytes(within Range) uint64 {
 		total += r.End - r.Start
 	}
 	return total
-}
-
-// ClassName returns the mangled name of the C++ class that has this vtable, or "".
-func ClassName(memory io.ReaderAt, vtable uint64) string {
-	typeInfo := Word(memory, vtable-8)
-	return strings.TrimPrefix(CString(memory, Word(memory, typeInfo+8), 256), "*")
-}
-
-// Guarded reads only readable mappings, and no device's. A pointer from a stale object can lead
-// anywhere, and reading a device's memory is not without effect.
-type Guarded struct {
-	Memory   io.ReaderAt
-	Mappings process.Mappings
-}
-
-// ReadAt implements io.ReaderAt.
-func (g Guarded) ReadAt(into []byte, address int64) (int, error) {
-	start, end := uint64(address), uint64(address)+uint64(len(into))
-	allowed := start
-	for allowed < end {
-		mapping, found := g.Mappings.Find(allowed)
-		if !found || !mapping.Readable || mapping.Shared || strings.HasPrefix(mapping.Path, "/dev/") {
-			break
-		}
-		allowed = mapping.End
-	}
-	n, err := g.Memory.ReadAt(into[:min(allowed, max(end, start))-start], address)
-	if err == nil && n < len(into) {
-		err = io.ErrUnexpectedEOF
-	}
-	return n, err
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -85,4 +86,10 @@ func Strings(memory io.ReaderAt, address uint64) []string {
 		all = append(all, CString(memory, pointers.Word(offset), maxLength))
 	}
 	return all
+}
+
+// ClassName returns the mangled name of the C++ class that has this vtable, or "".
+func ClassName(memory io.ReaderAt, vtable uint64) string {
+	typeInfo := Word(memory, vtable-8)
+	return strings.TrimPrefix(CString(memory, Word(memory, typeInfo+8), 256), "*")
 }

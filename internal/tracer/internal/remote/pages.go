@@ -1,6 +1,12 @@
 package remote
 
-import "os"
+import (
+	"errors"
+	"io/fs"
+	"os"
+
+	"github.com/llmtrace/llmtrace/internal/tracer/internal/process"
+)
 
 // Range is the addresses from Start up to End.
 type Range struct{ Start, End uint64 }
@@ -17,6 +23,17 @@ type Pages interface {
 
 // Pagemap implements Pages on a process's open /proc/PID/pagemap.
 type Pagemap struct{ *os.File }
+
+// OpenPagemap gives errors.ErrUnsupported on a kernel that has no such file for any process.
+func OpenPagemap(pid int) (Pagemap, error) {
+	file, err := os.Open(process.Path(pid, "pagemap"))
+	if errors.Is(err, fs.ErrNotExist) {
+		if _, own := os.Stat("/proc/self/pagemap"); errors.Is(own, fs.ErrNotExist) {
+			err = errors.ErrUnsupported
+		}
+	}
+	return Pagemap{file}, err
+}
 
 // Resident implements Pages.
 func (p Pagemap) Resident(within Range) (ranges []Range, swapped uint64) {
