@@ -62,13 +62,15 @@ func (b *buffer) extent() remote.Range {
 
 func (c *census) considerBuffer(address uint64, object remote.Bytes) {
 	header, ok := ParseHeader(object, c.code.hold)
-	if !ok || len(c.buffers) == maxObjects || !c.heap.Allocated(address, uint64(8*header.functions+28), chunkSlack) {
+	if !ok || !c.heap.Allocated(address, uint64(8*header.functions+28), chunkSlack) {
 		return
 	}
 	name, known := c.typeNames[header.Type]
 	if !known {
 		name = TypeName(c.heap, header.Type, c.code.hold)
-		c.typeNames[header.Type] = name
+		if len(c.typeNames) < maxObjects {
+			c.typeNames[header.Type] = name
+		}
 	}
 	if name == "" {
 		return
@@ -78,7 +80,7 @@ func (c *census) considerBuffer(address uint64, object remote.Bytes) {
 		Usage: []event.Usage{"", event.UsageWeights, event.UsageCompute}[header.usage],
 	}}
 	switch ordinal, err := strconv.Atoi(strings.TrimPrefix(strings.TrimPrefix(name, "CUDA"), "ROCm")); {
-	case err == nil:
+	case err == nil && ordinal < maxDevices:
 		ok = c.locateOnDevice(b, header, ordinal)
 		if strings.HasPrefix(name, "ROCm") {
 			b.Device += event.FirstHIP
@@ -86,7 +88,7 @@ func (c *census) considerBuffer(address uint64, object remote.Bytes) {
 	case IsHostType(name) || isPinnedType(name):
 		ok = c.locateOnHost(b, header)
 	}
-	if ok {
+	if ok && c.hasRoom(len(c.buffers)) {
 		c.buffers[address] = b
 	}
 }
@@ -152,42 +154,6 @@ func (c *census) dropImpostors() {
 			delete(c.buffers, b.handle)
 		} else if b.Memory != 0 {
 			end = b.extent().End
-		}
-	}
-}
-
-// considerPool recognises ggml's two kinds of CUDA scratch pool by their C++ class.
-func (c *census) considerPool(address uint64, object remote.Bytes) {
-	vtable := object.Word(0)
-	class, known := c.classNames[vtable]
-	if !known && len(c.classNames) < maxObjects {
-		class = remote.ClassName(c.heap, vtable)
-		c.classNames[vtable] = class
-	}
-	add := func(start, size uint64, virtual bool) {
-		const alignment = 256
-		if start > 1<<16 && start%alignment == 0 && size > 0 && size < maxBufferBytes && len(c.pools) < maxObjects {
-			device := int(object.Uint32(8))
-			c.pools = append(c.pools, event.Region{
-				Kind: event.ScratchPool, Memory: event.DeviceMemory, Device: device, Address: start, Bytes: size, Virtual: virtual, Type: "CUDA" + strconv.Itoa(device),
-			})
-		}
-	}
-	switch class {
-	case "18ggml_cuda_pool_vmm":
-		const objectBytes, granularity = 48, 64 << 10
-		start, used, size := object.Word(16), object.Word(24), object.Word(32)
-		if used <= size && size%granularity == 0 && c.heap.Allocated(address, objectBytes, chunkSlack) {
-			add(start, size, true)
-		}
-	case "18ggml_cuda_pool_leg":
-		// This pool lists only the blocks that are not lent out at the moment.
-		const slots = 256
-		if c.heap.Allocated(address, 16+slots*16, chunkSlack) {
-			blocks := remote.Read(c.heap, address+16, slots*16)
-			for offset := 0; offset < len(blocks); offset += 16 {
-				add(blocks.Word(offset), blocks.Word(offset+8), false)
-			}
 		}
 	}
 }

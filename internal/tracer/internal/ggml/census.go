@@ -38,6 +38,14 @@ type census struct {
 	pools    []event.Region
 	// dataOffset is where a tensor has its data pointer.
 	dataOffset int
+	// cutShort is set once a limit has left something out.
+	cutShort bool
+}
+
+// hasRoom reports whether one more structure of a kind may be kept.
+func (c *census) hasRoom(kept int) bool {
+	c.cutShort = c.cutShort || kept >= maxObjects
+	return kept < maxObjects
 }
 
 // Census finds what ggml holds in a process. It does not set Began.
@@ -50,19 +58,7 @@ func Census(heap *remote.Heap) *event.Census {
 			c.statics = append(c.statics, remote.Range{Start: mapping.Start, End: mapping.End})
 		}
 	}
-	heap.Scan(func(address uint64, window remote.Bytes, count int) {
-		for offset := 0; offset < count; offset += 16 {
-			object, at := window[offset:], address+uint64(offset)
-			switch first, second := object.Word(0), object.Word(8); {
-			case c.code.hold(second):
-				c.considerBuffer(at, object)
-			case second != 0 && second == object.Word(24):
-				c.considerContext(at, object)
-			case uint32(second) < maxDevices && c.statics.hold(first):
-				c.considerPool(at, object)
-			}
-		}
-	})
+	heap.Scan(c.consider)
 	c.dropImpostors()
 	tensors := c.readTensors()
 	c.findWrites(tensors)
@@ -85,10 +81,31 @@ func Census(heap *remote.Heap) *event.Census {
 	return result
 }
 
+// consider tells by an object's first words which structure it could be. Most are none.
+func (c *census) consider(address uint64, window remote.Bytes, count int) {
+	for offset := 0; offset < count; offset += 16 {
+		object, at := window[offset:], address+uint64(offset)
+		switch first, second := object.Word(0), object.Word(8); {
+		// A buffer's second function, get_base, is never null where there is memory.
+		case c.code.hold(second):
+			c.considerBuffer(at, object)
+		// A context's first object is at the start of its arena.
+		case second != 0 && second == object.Word(24):
+			c.considerContext(at, object)
+		// A pool is a vtable and then a device number.
+		case uint32(second) < maxDevices && c.statics.hold(first):
+			c.considerPool(at, object)
+		}
+	}
+}
+
 func (c *census) problem(unread map[string]uint64, tensors int) string {
 	var problems []string
 	for _, name := range slices.Sorted(maps.Keys(unread)) {
 		problems = append(problems, fmt.Sprintf("%d bytes are in ggml buffers of type %s, whose place cannot be read", unread[name], name))
+	}
+	if c.cutShort {
+		problems = append(problems, fmt.Sprintf("ggml holds over %d structures of one kind or %d MiB of tensor descriptions, and the rest were not read", maxObjects, maxMetadataBytes>>20))
 	}
 	if c.heap.Swapped > 0 {
 		problems = append(problems, fmt.Sprintf("%d bytes of the heap are in swap and were not read", c.heap.Swapped))

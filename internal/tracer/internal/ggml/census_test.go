@@ -114,6 +114,16 @@ func TestAnUnreadableBackendIsNamedWithItsBytes(t *testing.T) {
 	}
 }
 
+func TestTensorsPastTheLimitAreOwnedUpTo(t *testing.T) {
+	const secondContextAt, lastAt, size = heapAt + 0x500, heapAt + 0x2000, 2 * maxMetadataBytes
+	m := server(9, 248)
+	m.put(secondContextAt, size, lastAt, 1<<32|1<<8|1, lastAt, lastAt)
+	m.put(lastAt, objectHeaderBytes, size-objectHeaderBytes)
+	if census := m.census(); len(census.Regions) != 2 || !strings.Contains(census.Problem, "the rest were not read") {
+		t.Errorf("got %+v", census)
+	}
+}
+
 func TestTheConstantThatAFunctionReturns(t *testing.T) {
 	for name, c := range map[string]struct {
 		decode func([]byte, uint64) uint64

@@ -38,7 +38,7 @@ type context struct {
 func (c *census) considerContext(address uint64, object remote.Bytes) {
 	const contextBytes = 40
 	size, start, count, last := object.Word(0), object.Word(8), object.Uint32(20), object.Word(32)
-	if len(object) < contextBytes || len(c.contexts) == maxObjects {
+	if len(object) < contextBytes {
 		return
 	}
 	// A context that allocates its tensors' data itself has no buffers.
@@ -49,7 +49,7 @@ func (c *census) considerContext(address uint64, object remote.Bytes) {
 	}
 	header := remote.Read(c.heap, last, objectHeaderBytes)
 	offset, length := header.Word(0), header.Word(8)
-	if offset == last-start+objectHeaderBytes && length <= size && offset+length <= size {
+	if offset == last-start+objectHeaderBytes && length <= size && offset+length <= size && c.hasRoom(len(c.contexts)) {
 		c.contexts = append(c.contexts, context{start, int(offset + length)})
 	}
 }
@@ -68,6 +68,7 @@ func (c *census) candidates() []tensor {
 	budget := maxMetadataBytes
 	for _, context := range c.contexts {
 		if context.used > budget {
+			c.cutShort = true
 			continue
 		}
 		budget -= context.used
