@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/llmtrace/llmtrace/internal/event"
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/python"
@@ -97,11 +98,11 @@ func (h *holders) className(object python.Object) string {
 
 func (h *holders) walkCaches() {
 	for _, k := range kinds {
-		// A pool that is an attribute of a module is named by the walk over modules.
+		// A pool is left to the walk over modules, which knows its whole name.
+		if k.usage != event.UsageCache {
+			continue
+		}
 		for _, cache := range h.byKind[k] {
-			if k.usage != event.UsageCache {
-				break
-			}
 			before := len(h.claims)
 			if h.claimHeld(cache, k, "", 0); len(h.claims) > before {
 				h.caches = append(h.caches, cache)
@@ -240,9 +241,14 @@ func (h *holders) claimTensor(object python.Object, name string, by holding) boo
 	return false
 }
 
-// dotted leaves out a key that is not an identifier or a number, since it could be anything.
+// inPlainName reports whether modules, adapters and cache layers have such a character in their names.
+func inPlainName(r rune) bool {
+	return r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("_-./", r))
+}
+
+// dotted leaves out a key that is no plain name, since a program may keep its caches by prompt.
 func dotted(prefix, name string) string {
-	if strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' }) {
+	if strings.ContainsFunc(name, func(r rune) bool { return !inPlainName(r) }) {
 		name = "?"
 	}
 	if prefix != "" {

@@ -26,7 +26,7 @@ var (
 	// vLLM's record of one segment that it can put to sleep, and the object that knows whether it has.
 	sleeperKind  = &kind{library: "vllm", class: "AllocationData"}
 	executorKind = &kind{library: "vllm", class: "ExecutorBase"}
-	// groupKind is one group of cooperating ranks.
+	// Each of these is one group of cooperating ranks.
 	vllmGroupKind   = &kind{library: "vllm", class: "GroupCoordinator", settings: []string{"rank_in_group", "world_size"}}
 	sglangGroupKind = &kind{library: "sglang", class: "GroupCoordinator", settings: []string{"rank_in_group", "world_size"}}
 )
