@@ -15,6 +15,8 @@ const maxArguments = 256
 var (
 	flagName      = regexp.MustCompile(`^(-[a-zA-Z][a-z]{0,4}|--[a-z][a-z0-9_.-]{0,48})$`)
 	sensitiveFlag = regexp.MustCompile(`(?i)^-(p|r|e|sys|hft)$|key|token$|secret|pass|auth|cred|pin$|prompt$|prefix$|suffix$|seed`)
+	// switchFlag matches llama.cpp's flags that look sensitive and take no value. What follows one is another flag.
+	switchFlag = regexp.MustCompile(`^--(no-)?(cache|display|verbose)-prompt$`)
 	// settingFlag matches the flags whose values bear on memory and hold nothing private.
 	settingFlag = regexp.MustCompile(`^-(m|md|mm|hf|ctk|ctv|ctkd|ctvd|fa|sm|ts|dev|ot|ngl|fit)$|` +
 		`^--(model|model[-_]path|model-draft|mmproj|lora|hf-repo|cache-type-[kv]|flash-attn|split-mode|tensor-split|device|` +
@@ -44,6 +46,8 @@ func Redact(arguments []string) []string {
 			continue
 		case sensitiveFlag.MatchString(flag):
 			kept, flag = append(kept, Redacted), ""
+		case switchFlag.MatchString(argument):
+			kept, flag = append(kept, argument), ""
 		case flagName.MatchString(name) && joined:
 			kept, flag = append(kept, name+"="+redactValue(name, value)), ""
 		case flagName.MatchString(name):

@@ -20,6 +20,7 @@ func TestRedact(t *testing.T) {
 		"ollama|run|llama3|why is the sky blue":                         "ollama run … …",
 		"python3|app.py|--gpu-memory-utilization|0.9":                   "python3 app.py --gpu-memory-utilization 0.9",
 		"vllm serve --api-key sk-3||":                                   "vllm serve --api-key …",
+		"s|--no-cache-prompt|-c|4096|--verbose-prompt|a prompt":         "s --no-cache-prompt -c 4096 --verbose-prompt …",
 		"s|--model|my model.gguf":                                       "s --model my model.gguf",
 	} {
 		if got := strings.Join(Redact(strings.Split(given, "|")), " "); got != want {
