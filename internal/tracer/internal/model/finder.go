@@ -46,21 +46,15 @@ func (f *Finder) Find(clues Clues, regions []event.Region) []event.Model {
 	var models []event.Model
 	add := func(path, evidence string, role event.Role) {
 		path = firstShard(path)
-		i := slices.IndexFunc(models, func(m event.Model) bool { return m.Path == path })
-		if i < 0 && len(models) == maxModels {
-			return
-		}
-		if i < 0 {
+		models = withEvidence(models, path, evidence, func() *event.Model {
 			h := f.header(path)
 			if h == nil {
-				return
+				return nil
 			}
-			i, models = len(models), append(models, h.Model)
-			models[i].Path, models[i].Role = path, cmp.Or(h.Role, role, event.MainModel)
-		}
-		if !slices.Contains(models[i].Evidence, evidence) {
-			models[i].Evidence = append(models[i].Evidence, evidence)
-		}
+			m := h.Model
+			m.Path, m.Role = path, cmp.Or(h.Role, role, event.MainModel)
+			return &m
+		})
 	}
 	for flag, value := range event.Flags(clues.Arguments) {
 		if role := roleOfFlag[flag]; role != "" {
@@ -80,6 +74,21 @@ func (f *Finder) Find(clues Clues, regions []event.Region) []event.Model {
 	f.match(models, regions)
 	// A file that is merely remembered has been unloaded, unless its tensors are still there.
 	return slices.DeleteFunc(models, func(m event.Model) bool { return slices.Equal(m.Evidence, []string{event.MappedEarlier}) })
+}
+
+// withEvidence adds evidence to the model at a path. If that is not listed yet, read describes it,
+// or gives nil for what is no model.
+func withEvidence(models []event.Model, path, evidence string, read func() *event.Model) []event.Model {
+	i := slices.IndexFunc(models, func(m event.Model) bool { return m.Path == path })
+	if i < 0 && len(models) < maxModels {
+		if m := read(); m != nil {
+			i, models = len(models), append(models, *m)
+		}
+	}
+	if i >= 0 && !slices.Contains(models[i].Evidence, evidence) {
+		models[i].Evidence = append(models[i].Evidence, evidence)
+	}
+	return models
 }
 
 func rank(m event.Model) int {

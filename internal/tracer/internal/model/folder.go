@@ -33,7 +33,7 @@ func readCheckpoint(files opener, config string) (*event.Model, error) {
 	}
 	tensors, unread := readTensors(files, folder)
 	if unread != nil {
-		blueprint.Problem = unread.Error()
+		blueprint.Problem = event.Clip(unread.Error())
 	}
 	blueprint.Tensors = event.GroupTensors(tensors)
 	for _, group := range blueprint.Tensors {
@@ -85,10 +85,7 @@ func addStored(m *event.Model, group event.TensorGroup) {
 	switch {
 	case len(group.Layers) > 0 && torchLayerName.MatchString(group.Name) && !strings.Contains(group.Name, "vis"):
 		for _, layer := range group.Layers {
-			for layer = min(layer, maxLayers); len(m.LayerBytes) <= layer; {
-				m.LayerBytes = append(m.LayerBytes, 0)
-			}
-			m.LayerBytes[layer] += bytes / uint64(len(group.Layers))
+			addToLayer(m, layer, bytes/uint64(len(group.Layers)))
 		}
 	case strings.Contains(group.Name, "lm_head"):
 		m.OutputBytes += bytes

@@ -39,6 +39,18 @@ var (
 // firstShard returns the path of the shard that holds a split model's metadata.
 func firstShard(path string) string { return shardName.ReplaceAllString(path, "$1-00001-of-$3.gguf") }
 
+// shardsOf lists the files of a model, given the first.
+func shardsOf(first string) []string {
+	shards := []string{first}
+	if match := shardName.FindStringSubmatch(first); match != nil {
+		count, _ := strconv.Atoi(match[3])
+		for i := 2; i <= min(count, maxShards); i++ {
+			shards = append(shards, fmt.Sprintf("%s-%05d-of-%s.gguf", match[1], i, match[3]))
+		}
+	}
+	return shards
+}
+
 // IsFile reports whether a path names model weights. Ollama's have no extension.
 func IsFile(files *process.Files, path string) bool {
 	return strings.HasSuffix(path, ".safetensors") || isGGUF(files, path)
@@ -93,13 +105,7 @@ func readHeader(files opener, path string) (h *header, err error) {
 			h, err = nil, refuseGGUF(path, cause)
 		}
 	}()
-	shards := []string{path}
-	if match := shardName.FindStringSubmatch(path); match != nil {
-		count, _ := strconv.Atoi(match[3])
-		for i := 2; i <= min(count, maxShards); i++ {
-			shards = append(shards, fmt.Sprintf("%s-%05d-of-%s.gguf", match[1], i, match[3]))
-		}
-	}
+	shards := shardsOf(path)
 	h = &header{tensorBytes: map[string]uint64{}}
 	var tensors []event.Tensor
 	for i, shard := range shards {
@@ -123,6 +129,9 @@ func readHeader(files opener, path string) (h *header, err error) {
 			return nil, refuseGGUF(path, fmt.Sprintf("its shards have over %d tensors", maxGGUFTensors))
 		}
 		for _, tensor := range parsed.TensorInfos {
+			if len(tensor.Name) > maxTensorNameBytes {
+				return nil, refuseGGUF(shard, fmt.Sprintf("a tensor's name has over %d bytes", maxTensorNameBytes))
+			}
 			h.add(tensor)
 			tensors = append(tensors, ggufTensor(tensor))
 		}
@@ -164,9 +173,13 @@ func (h *header) add(tensor parser.GGUFTensorInfo) {
 		return
 	}
 	layer, _ := strconv.Atoi(match[1])
+	addToLayer(&h.Model, layer, bytes)
+}
+
+func addToLayer(m *event.Model, layer int, bytes uint64) {
 	layer = min(layer, maxLayers)
-	for len(h.LayerBytes) <= layer {
-		h.LayerBytes = append(h.LayerBytes, 0)
+	for len(m.LayerBytes) <= layer {
+		m.LayerBytes = append(m.LayerBytes, 0)
 	}
-	h.LayerBytes[layer] += bytes
+	m.LayerBytes[layer] += bytes
 }

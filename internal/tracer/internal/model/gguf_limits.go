@@ -12,6 +12,8 @@ import (
 const (
 	maxGGUFTensors   = 1 << 16
 	maxMetadataBytes = 256 << 20
+	// ggml's own limit is 64, which some programs raise.
+	maxTensorNameBytes = 256
 )
 
 // checkGGUFLimits steps over a file's metadata. It leaves every other fault for the parser to name.

@@ -5,7 +5,6 @@ import (
 	"io"
 	"path"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -22,20 +21,7 @@ var (
 func (f *Finder) FindFolders(clues Clues, facts map[string]string, environment []string) []event.Model {
 	var models []event.Model
 	add := func(folder, evidence string) {
-		i := slices.IndexFunc(models, func(m event.Model) bool { return m.Path == folder })
-		if i < 0 && len(models) == maxModels {
-			return
-		}
-		if i < 0 {
-			m := f.folder(folder)
-			if m == nil {
-				return
-			}
-			i, models = len(models), append(models, *m)
-		}
-		if !slices.Contains(models[i].Evidence, evidence) {
-			models[i].Evidence = append(models[i].Evidence, evidence)
-		}
+		models = withEvidence(models, folder, evidence, func() *event.Model { return f.folder(folder) })
 	}
 	named := func(name, evidence string) {
 		if name == "" {

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/llmtrace/llmtrace/internal/event"
 )
 
 // pack gives a string its length first, as both formats do.
@@ -42,6 +44,28 @@ func TestASparseGGUFCannotClaimEndlessWork(t *testing.T) {
 		}
 		if _, err := Read(path); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestAGGUFTensorWithALongNameIsRefused(t *testing.T) {
+	for length, refused := range map[int]bool{maxTensorNameBytes: false, maxTensorNameBytes + 1: true} {
+		tensor := pack(strings.Repeat("n", length), uint32(1), uint64(2), uint32(0), uint64(0), make([]byte, 64))
+		if _, err := Read(put(t, t.TempDir(), "model.gguf", append(ggufStart(1, 0), tensor...))); (err != nil) != refused {
+			t.Errorf("a name of %d bytes gave %v", length, err)
+		}
+	}
+}
+
+func TestLongNamesInAFolderAreCut(t *testing.T) {
+	long, folder := strings.Repeat("n", 1<<20), t.TempDir()
+	put(t, folder, configName, []byte(`{"model_type": "llama"}`))
+	put(t, folder, singleName, pack(`{"`+long+`":{"dtype":"`+long+`","shape":[2],"data_offsets":[0,8]}}`))
+	tensor := readFolder(localFiles{}, folder).Blueprint.Tensors[0]
+	put(t, folder, indexName, []byte(`{"weight_map":{"a":"`+long+`"}}`))
+	for what, text := range map[string]string{"name": tensor.Name, "type": tensor.Type, "problem": readFolder(localFiles{}, folder).Blueprint.Problem} {
+		if len(text) != len(event.Clip(long)) {
+			t.Errorf("the %s has %d bytes", what, len(text))
 		}
 	}
 }

@@ -117,7 +117,7 @@ func readSafetensors(files opener, name string, read *allowance) ([]event.Tensor
 		if t.Offsets[1] < t.Offsets[0] {
 			return nil, refuse("has a malformed header (a tensor ends before it begins)")
 		}
-		tensors = append(tensors, event.Tensor{Name: key, Type: strings.ToLower(t.Type), Shape: t.Shape, Bytes: t.Offsets[1] - t.Offsets[0]})
+		tensors = append(tensors, event.Tensor{Name: event.Clip(key), Type: event.Clip(strings.ToLower(t.Type)), Shape: t.Shape, Bytes: t.Offsets[1] - t.Offsets[0]})
 	}
 	return tensors, nil
 }
