@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"debug/dwarf"
 	"debug/elf"
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
+	"io"
 	"path"
 	"regexp"
 	"slices"
@@ -47,13 +50,24 @@ func readDebugInfo(file *elf.File, files *process.Files, name string) (info *deb
 		if err != nil {
 			continue
 		}
-		if parsed, err := parseELF(separate); err == nil && bytes.Equal(buildID(parsed), buildID(file)) {
+		if parsed, err := parseELF(separate); err == nil && wasSplitFrom(file, parsed, separate) {
 			info.dwarf, info.symbols = readDWARF(parsed), readSymbols(parsed)
 			break // The symbols keep the file open.
 		}
 		_ = separate.Close()
 	}
 	return info
+}
+
+// wasSplitFrom reports whether a debug file is of this very build. That of another would name the
+// wrong functions and lines. Without a build ID, the debug link ends with the debug file's checksum.
+func wasSplitFrom(file, debug *elf.File, content io.ReaderAt) bool {
+	if id := buildID(file); len(id) > 0 {
+		return bytes.Equal(id, buildID(debug))
+	}
+	link, sum := smallSection(file, ".gnu_debuglink"), crc32.NewIEEE()
+	_, err := io.Copy(sum, io.NewSectionReader(content, 0, maxDebugBytes+maxSymbolTableBytes))
+	return err == nil && bytes.HasSuffix(link, binary.LittleEndian.AppendUint32(nil, sum.Sum32()))
 }
 
 func readDWARF(file *elf.File) *dwarf.Data {
