@@ -17,11 +17,17 @@ import (
 // Runtime returns the folder where scripts/install-runtimes put the named runtime.
 func Runtime(t testing.TB, name string) string {
 	t.Helper()
-	prefix := filepath.Join(cacheRoot(t), name)
-	if _, err := os.Stat(filepath.Join(prefix, ".installed")); err != nil {
-		t.Fatalf("%s is not installed; run: scripts/install-runtimes %s", name, name)
+	return installed(t, name, "scripts/install-runtimes "+name)
+}
+
+// installed returns a folder of the test bed, or fails with the command that fills it.
+func installed(t testing.TB, name, command string) string {
+	t.Helper()
+	folder := filepath.Join(cacheRoot(t), name)
+	if _, err := os.Stat(filepath.Join(folder, ".installed")); err != nil {
+		t.Fatalf("%s is not installed; run: %s", name, command)
 	}
-	return prefix
+	return folder
 }
 
 // RealDriver returns the folder of NVIDIA's own libcuda.so.1 in "driver-575" or "driver-595".

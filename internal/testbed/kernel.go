@@ -1,7 +1,6 @@
 package testbed
 
 import (
-	"os"
 	"path/filepath"
 	"testing"
 )
@@ -9,9 +8,5 @@ import (
 // Kernel returns the path of Debian's image of Linux "6.1" or "6.12", for qemu to boot.
 func Kernel(t testing.TB, version string) string {
 	t.Helper()
-	folder := filepath.Join(cacheRoot(t), "kernel-"+version)
-	if _, err := os.Stat(filepath.Join(folder, ".installed")); err != nil {
-		t.Fatalf("Linux %s is not installed; run: scripts/install-kernel", version)
-	}
-	return filepath.Join(folder, "vmlinuz")
+	return filepath.Join(installed(t, "kernel-"+version, "scripts/install-kernel"), "vmlinuz")
 }

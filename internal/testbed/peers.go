@@ -1,7 +1,6 @@
 package testbed
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -12,11 +11,7 @@ import (
 // Prometheus returns the path of Debian's "prometheus" or "promtool".
 func Prometheus(t testing.TB, program string) string {
 	t.Helper()
-	folder := filepath.Join(cacheRoot(t), "prometheus")
-	if _, err := os.Stat(filepath.Join(folder, ".installed")); err != nil {
-		t.Fatal("Prometheus is not installed; run: scripts/install-prometheus")
-	}
-	return filepath.Join(folder, program)
+	return filepath.Join(installed(t, "prometheus", "scripts/install-prometheus"), program)
 }
 
 // StartOTLPReceiver runs e2e/peers/receiver, whose log has what it receives, and returns its URL.

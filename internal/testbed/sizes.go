@@ -38,8 +38,7 @@ type Size struct {
 // Matches reports whether the log could have given this size for that many bytes.
 func (s Size) Matches(bytes uint64) bool {
 	const floatError = 1e-9
-	difference := float64(bytes)/(1<<20) - s.MiB
-	return max(difference, -difference) <= s.Tolerance+floatError
+	return math.Abs(float64(bytes)/(1<<20)-s.MiB) <= s.Tolerance+floatError
 }
 
 // Plus returns the sum of two sizes.

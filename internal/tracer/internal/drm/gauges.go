@@ -45,7 +45,10 @@ func (c *card) gauges(busy map[string]float64, elapsed time.Duration) *event.Gau
 
 func (c *card) sensor(directory string, perUnit float64, names ...string) event.Gauge {
 	for _, name := range names {
-		if value, known := number(directory, name); known && directory != "" {
+		if directory == "" {
+			break
+		}
+		if value, known := number(directory, name); known {
 			return event.Reading(float64(value)/perUnit, "sysfs "+name)
 		}
 	}
