@@ -77,12 +77,8 @@ var throttledLine = regexp.MustCompile(`(?m)^throttled_(usec|time) (\d+)$`)
 
 // throttledTimes reads the process's cgroup and those above it.
 func throttledTimes(pid int) map[string]time.Duration {
-	proc, err := procfs.NewProc(LiveThread(pid))
-	if err != nil {
-		return nil
-	}
 	times := map[string]time.Duration{}
-	groups, _ := proc.Cgroups()
+	groups, _ := read(LiveThread(pid), procfs.Proc.Cgroups)
 	for _, group := range groups {
 		root := "/sys/fs/cgroup"
 		if slices.Contains(group.Controllers, "cpu") {

@@ -27,16 +27,11 @@ var seccompFilter = regexp.MustCompile(`(?m)^Seccomp:\s*[12]`)
 
 // Find returns the process that id names, which may be one of its threads.
 func Find(id int) (int, error) {
-	missing := fmt.Errorf("no process has PID %d; look it up with ps or pgrep", id)
-	proc, err := procfs.NewProc(id)
-	if err != nil {
-		return 0, missing
-	}
-	status, statusErr := proc.NewStatus()
-	stat, statErr := proc.Stat()
+	status, statusErr := read(id, procfs.Proc.NewStatus)
+	stat, statErr := read(id, procfs.Proc.Stat)
 	switch {
 	case statusErr != nil || statErr != nil:
-		return 0, missing
+		return 0, fmt.Errorf("no process has PID %d; look it up with ps or pgrep", id)
 	case stat.Flags&kernelThread != 0:
 		return 0, fmt.Errorf("PID %d is a kernel thread; give the PID of the server", id)
 	case hasExited(stat):
@@ -69,22 +64,24 @@ func LiveThread(pid int) int {
 // Stat reads /proc/PID/stat. The sizes are a live thread's, since those of a main thread that has
 // exited are zero. alive is false once every thread has.
 func Stat(pid int) (stat procfs.ProcStat, alive bool) {
-	read := func(id int) (procfs.ProcStat, error) {
-		proc, err := procfs.NewProc(id)
-		if err != nil {
-			return procfs.ProcStat{}, err
-		}
-		return proc.Stat()
-	}
-	stat, err := read(pid)
+	stat, err := read(pid, procfs.Proc.Stat)
 	if err != nil || hasExited(stat) {
 		return stat, false
 	}
 	if stat.State == zombie {
-		live, _ := read(LiveThread(pid))
+		live, _ := read(LiveThread(pid), procfs.Proc.Stat)
 		stat.RSS, stat.VSize = live.RSS, live.VSize
 	}
 	return stat, true
+}
+
+// read parses one of a process's files in /proc.
+func read[T any](pid int, parse func(procfs.Proc) (T, error)) (none T, err error) {
+	proc, err := procfs.NewProc(pid)
+	if err != nil {
+		return none, err
+	}
+	return parse(proc)
 }
 
 const zombie = "Z"
@@ -119,32 +116,20 @@ func Describe(pid int) event.Process {
 
 // Arguments returns the command line as it is. It must pass through Redact to be recorded.
 func Arguments(pid int) []string {
-	proc, err := procfs.NewProc(LiveThread(pid))
-	if err != nil {
-		return nil
-	}
-	arguments, _ := proc.CmdLine()
+	arguments, _ := read(LiveThread(pid), procfs.Proc.CmdLine)
 	return arguments
 }
 
 // Environment returns the environment that a process started with. It must pass through Settings
 // to be recorded.
 func Environment(pid int) []string {
-	proc, err := procfs.NewProc(LiveThread(pid))
-	if err != nil {
-		return nil
-	}
-	environment, _ := proc.Environ()
+	environment, _ := read(LiveThread(pid), procfs.Proc.Environ)
 	return environment
 }
 
 // Name returns a process's short name, or "" if there is no such process.
 func Name(pid int) string {
-	proc, err := procfs.NewProc(pid)
-	if err != nil {
-		return ""
-	}
-	name, _ := proc.Comm()
+	name, _ := read(pid, procfs.Proc.Comm)
 	return name
 }
 
@@ -171,11 +156,7 @@ func Tree(root int) ([]int, error) {
 
 // OpenFiles returns the paths of the files that a process has open.
 func OpenFiles(pid int) []string {
-	proc, err := procfs.NewProc(LiveThread(pid))
-	if err != nil {
-		return nil
-	}
-	paths, _ := proc.FileDescriptorTargets()
+	paths, _ := read(LiveThread(pid), procfs.Proc.FileDescriptorTargets)
 	return paths
 }
 

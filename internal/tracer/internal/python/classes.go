@@ -49,9 +49,9 @@ func ClassOf(data remote.Bytes) (Object, bool) {
 	return Object(data.Word(objectType)), references-1 < maxReferences
 }
 
-// Tracked reports whether the garbage collector's links precede an object. It tells an instance
+// tracked reports whether the garbage collector's links precede an object. It tells an instance
 // from a count that happens to be followed by a class, as in a tuple.
-func (o *Objects) Tracked(object Object) bool {
+func (o *Objects) tracked(object Object) bool {
 	const linkBytes, flagBits, collecting = 16, 3, 2
 	self := uint64(object) - linkBytes
 	next, previous := o.word(object, -linkBytes)&^flagBits, o.word(object, -8)

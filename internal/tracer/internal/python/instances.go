@@ -29,7 +29,7 @@ func (o *Objects) Instances(heap *remote.Heap, classes []Class) (instances []Obj
 				continue
 			}
 			object := Object(address + uint64(offset))
-			if class, live := ClassOf(window[offset:]); live && wanted[class] && (o.Tracked(object) || fresh.Tracked(object)) {
+			if class, live := ClassOf(window[offset:]); live && wanted[class] && (o.tracked(object) || fresh.tracked(object)) {
 				instances = append(instances, object)
 			}
 		}

@@ -32,7 +32,7 @@ type Symbols func(name string) (uint64, bool)
 // which is the executable.
 func Find(space code.Space, memory io.ReaderAt) (*Interpreter, error) {
 	for i, module := range space {
-		if i > 0 && !MayHold(module.Name) {
+		if i > 0 && !mayHold(module.Name) {
 			continue
 		}
 		// An executable can hold a copy of a library's variables, but not of its functions.
@@ -43,8 +43,8 @@ func Find(space code.Space, memory io.ReaderAt) (*Interpreter, error) {
 	return nil, ErrAbsent
 }
 
-// MayHold reports whether a file's name suggests an interpreter.
-func MayHold(name string) bool {
+// mayHold reports whether a file's name suggests an interpreter.
+func mayHold(name string) bool {
 	return strings.HasPrefix(name, "python") || strings.HasPrefix(name, "libpython")
 }
 

@@ -60,8 +60,8 @@ func (o *Objects) flags(object Object) uint64 {
 	return o.typeFields(o.TypeOf(object)).Word(o.typeFlags)
 }
 
-// IsDict reports whether object is a dict, or of a subclass.
-func (o *Objects) IsDict(object Object) bool { return o.flags(object)&dictFlag != 0 }
+// isDict reports whether object is a dict, or of a subclass.
+func (o *Objects) isDict(object Object) bool { return o.flags(object)&dictFlag != 0 }
 
 // String returns the value of a short str, or "".
 func (o *Objects) String(object Object) string {
@@ -142,7 +142,7 @@ func (o *Objects) array(start, count uint64, stride int) remote.Bytes {
 
 // Entries yields a dict's values, each with its key if that is a str.
 func (o *Objects) Entries(dict Object) iter.Seq2[string, Object] {
-	if !o.IsDict(dict) {
+	if !o.isDict(dict) {
 		return o.entries(0, 0)
 	}
 	return o.entries(o.word(dict, o.dictKeys), o.word(dict, o.dictValues))
