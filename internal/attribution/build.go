@@ -109,7 +109,10 @@ func (l *Ledger) describe(p *process, which int, detail Detail) Process {
 		key := s.place().space.spaceKey
 		inSpace[key] = append(inSpace[key], s)
 	}
-	estimates := l.estimate(p, model, out.Runtime, &out.Notes)
+	estimates, note := l.estimate(p, model, out.Runtime)
+	if note != "" {
+		out.Notes = append(out.Notes, note)
+	}
 	for key := range estimates {
 		if _, present := inSpace[key]; !present {
 			inSpace[key] = nil

@@ -129,7 +129,7 @@ func TestUnlikeGPUsAreMatchedBySize(t *testing.T) {
 }
 
 func TestWhenNoLayoutFitsTheFiguresAreInferredFromTheFileAndFlags(t *testing.T) {
-	s := newScript(event.Process{Preexisting: true, Command: []string{"llama-server", "-ngl", "1", "--ctx-size=1000", "-ctk", "q8_0"}}, "GPU")
+	s := newScript(event.Process{Preexisting: true, Command: []string{"llama-server", "-ngl", "2", "--ctx-size=1000", "-ctk", "q8_0"}}, "GPU")
 	s.add(&event.Models{Files: []event.Model{{
 		Path: "/m.gguf", Role: event.MainModel, LayerBytes: []uint64{10 * mib, 20 * mib}, InputBytes: mib, OutputBytes: 2 * mib, KeyWidth: 64, ValueWidth: 32,
 	}}})
@@ -138,11 +138,11 @@ func TestWhenNoLayoutFitsTheFiguresAreInferredFromTheFileAndFlags(t *testing.T) 
 	p := s.report(t, End).Processes[0]
 	device, host := p.Memory[0], p.Memory[1]
 	const layerCache = 1024 * (68 + 64)
-	wantFigure(t, "weights on the device", device.Classes[Weights], 20*mib, Inferred)
-	wantFigure(t, "weights on the host", host.Classes[Weights], 13*mib, Inferred)
+	wantFigure(t, "weights on the device", device.Classes[Weights], 22*mib, Inferred)
+	wantFigure(t, "weights on the host", host.Classes[Weights], 11*mib, Inferred)
 	wantFigure(t, "the cache", device.Classes[KVCache], layerCache, Inferred)
 	wantFigure(t, "workspace", device.Classes[Workspace], 0, Unavailable)
-	wantFigure(t, "the remainder", device.Unexplained, 380*mib-layerCache, Inferred)
+	wantFigure(t, "the remainder", device.Unexplained, 378*mib-layerCache, Inferred)
 	if len(p.Notes) != 1 || p.Notes[0] != "no layout fits" {
 		t.Errorf("the notes are %q", p.Notes)
 	}

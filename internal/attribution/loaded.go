@@ -23,9 +23,7 @@ func (m *Loaded) Flag(variable string, names ...string) string {
 }
 
 // Switch reports whether any of the flags is on the command line.
-func (m *Loaded) Switch(names ...string) bool {
-	return slices.ContainsFunc(m.holder.Command, func(argument string) bool { return slices.Contains(names, argument) })
-}
+func (m *Loaded) Switch(names ...string) bool { return m.holder.hasSwitch(names...) }
 
 // Loaded returns the main model of a process at a moment, or nil.
 func (l *Ledger) Loaded(when When, pid int) *Loaded {

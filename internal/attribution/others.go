@@ -126,29 +126,3 @@ func (l *Ledger) crossCheckOther(p *process, s *space, which int, traced int64, 
 	}
 	return figure(r.reported, Measured, r.source), l.doubted(p, figure(r.reported-total.Value(), total.Basis, "the driver's figure less the total"))
 }
-
-func (l *Ledger) isUnified(key spaceKey) bool {
-	return slices.ContainsFunc(l.start.OtherDevices, func(d event.Device) bool { return d.Index == key.index && d.Unified })
-}
-
-// otherOffload finds the device for an estimate where that may be one beyond NVML. Vulkan takes a
-// little on every card, and another user's process shows on none.
-func (l *Ledger) otherOffload(p *process, listed int) (device spaceKey, settled, applies bool) {
-	if listed == 0 {
-		hidden := len(p.setup.Libraries) == 0 && slices.ContainsFunc(l.devices.now, func(d event.DeviceSample) bool { return d.Unread > 0 })
-		if !hidden || len(l.start.OtherDevices) == 0 {
-			return device, false, false
-		}
-		// A program that is built for the CPU would ignore the flag, but is seldom given it.
-		asked := p.flag("", "-ngl", "--n-gpu-layers", "--gpu-layers") != ""
-		return spaceKey{event.DeviceMemory, l.start.OtherDevices[0].Index}, asked && len(l.start.OtherDevices) == 1, true
-	}
-	var all, most int64
-	for key, s := range p.spaces {
-		applies, all = applies || key.beyondNVML(), all+s.reading.now.reported
-		if s.reading.now.reported > most {
-			device, most = key, s.reading.now.reported
-		}
-	}
-	return device, most > all-all/20, applies && listed > 1
-}

@@ -98,3 +98,8 @@ func (r Runtime) onGGML() bool {
 func (p *process) flag(variable string, names ...string) string {
 	return event.FlagValue(p.Command, p.setup.Environment[variable], names...)
 }
+
+// hasSwitch reports whether any of the flags is on the command line.
+func (p *process) hasSwitch(names ...string) bool {
+	return slices.ContainsFunc(p.Command, func(argument string) bool { return slices.Contains(names, argument) })
+}

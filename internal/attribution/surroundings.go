@@ -33,19 +33,6 @@ func (p *process) merelyHeld(m event.Model) bool {
 		!slices.ContainsFunc(m.Evidence, func(e string) bool { return e != event.MappedFile && e != event.OpenFile })
 }
 
-// servedContext returns the cache's tokens over all sequences by the engine's account, or 0.
-// llama-server's slots share one cache unless their number was given.
-func (p *process) servedContext() int {
-	if p.served == nil || p.served.Sequences == 0 {
-		return 0
-	}
-	parallel := p.flag("LLAMA_ARG_N_PARALLEL", "-np", "--parallel")
-	if parallel == "" || parallel == "-1" || slices.Contains(p.Command, "-kvu") || slices.Contains(p.Command, "--kv-unified") {
-		return p.served.SequenceTokens
-	}
-	return p.served.SequenceTokens * p.served.Sequences
-}
-
 // surround completes a process's description.
 func (l *Ledger) surround(p *process, which int, out *Process) {
 	if p.container != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/llmtrace/llmtrace/internal/attribution"
+	"github.com/llmtrace/llmtrace/internal/attribution/layout"
 )
 
 // habits are the ways in which builds and flags change a cache.
@@ -33,9 +34,6 @@ type habits struct {
 	stateType, modelType string
 }
 
-// cellPadding is what llama.cpp rounds each stream's cells up to.
-const cellPadding = 256
-
 // cells returns how many tokens a layer has room for, over all sequences.
 func (s *Subject) cells(to Settings, window int64) int64 {
 	streams := to.streams()
@@ -48,15 +46,15 @@ func (s *Subject) cells(to Settings, window int64) int64 {
 		if window > 0 && !s.pooled(to) {
 			tokens = min(tokens, window)
 		}
-		return roundUp(tokens, unit) * streams
+		return layout.RoundUp(tokens, unit) * streams
 	}
-	each := roundUp(max(roundUp(to.Context, cellPadding)/streams, 1), cellPadding)
+	each := layout.StreamCells(to.Context, streams)
 	switch {
 	case window == 0 || s.fullWindows:
 	case s.windowCells > 0 && to.Sequences == s.current.Sequences && to.Unified == s.current.Unified:
 		return min(each*streams, s.windowCells)
 	default:
-		each = roundUp(min(each, window*to.Sequences/streams+s.microBatch), cellPadding)
+		each = layout.RoundUp(min(each, window*to.Sequences/streams+s.microBatch), layout.CellPadding)
 	}
 	return each * streams
 }
@@ -64,9 +62,9 @@ func (s *Subject) cells(to Settings, window int64) int64 {
 // cellBytes is what a layer keeps for one token.
 func (s *Subject) cellBytes(to Settings, c layerCache) int64 {
 	keys, values := to.cacheTypes()
-	bytes := rowBytes(keys, c.heads*c.keySize)
+	bytes := layout.RowBytes(keys, c.heads*c.keySize)
 	if !c.latent || s.latentValues && to.onGGML() {
-		bytes += rowBytes(values, c.heads*c.valueSize)
+		bytes += layout.RowBytes(values, c.heads*c.valueSize)
 	}
 	if s.pooled(to) {
 		bytes *= s.copies
@@ -80,20 +78,20 @@ func (s *Subject) stateBytes(to Settings, c layerCache) int64 {
 		// The states are kept in the pool's own blocks.
 		return 0
 	case to.onGGML():
-		return rowBytes("f32", c.convolution+c.state) * to.Sequences
+		return layout.RowBytes("f32", c.convolution+c.state) * to.Sequences
 	case to.Runtime == transformers && c.kernel > 1:
-		return (rowBytes(s.modelType, c.convolution/(c.kernel-1)*c.kernel) + rowBytes("f32", c.state)) * to.Sequences
+		return (layout.RowBytes(s.modelType, c.convolution/(c.kernel-1)*c.kernel) + layout.RowBytes("f32", c.state)) * to.Sequences
 	}
-	return (rowBytes(s.modelType, c.convolution) + rowBytes(s.stateType, c.state)) * to.Sequences
+	return (layout.RowBytes(s.modelType, c.convolution) + layout.RowBytes(s.stateType, c.state)) * to.Sequences
 }
 
 func (s *Subject) attentionBytes(to Settings, c layerCache) int64 {
 	const row, alignment = 512, 128
 	padding := func(elementType string, width int64) int64 {
-		if !s.padsRows || blocks[elementType].elements == 1 {
+		if !s.padsRows || layout.BlockElements(elementType) == 1 {
 			return 0
 		}
-		return roundUp(rowBytes(elementType, roundUp(width, row)-width), alignment)
+		return layout.RoundUp(layout.RowBytes(elementType, layout.RoundUp(width, row)-width), alignment)
 	}
 	keys, values := to.cacheTypes()
 	bytes := s.cells(to, c.window)*s.cellBytes(to, c) + padding(keys, c.heads*c.keySize)
@@ -120,11 +118,11 @@ func (s *Subject) checkCache(to Settings) error {
 		return s.cacheProblem
 	}
 	keys, values := to.cacheTypes()
-	if !slices.Contains(cacheTypes, keys) || !slices.Contains(cacheTypes, values) {
+	if !slices.Contains(layout.CacheTypes, keys) || !slices.Contains(layout.CacheTypes, values) {
 		return fmt.Errorf("the cache type %q is not known", to.KVType)
 	}
 	for _, c := range s.caches {
-		if c.keySize%blocks[keys].elements != 0 || c.valueSize%blocks[values].elements != 0 {
+		if c.keySize%layout.BlockElements(keys) != 0 || c.valueSize%layout.BlockElements(values) != 0 {
 			return fmt.Errorf("%s needs head sizes that are multiples of 32, and these are %d and %d", to.KVType, c.keySize, c.valueSize)
 		}
 	}

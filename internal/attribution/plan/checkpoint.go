@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/llmtrace/llmtrace/internal/attribution/layout"
 	"github.com/llmtrace/llmtrace/internal/event"
 )
 
@@ -125,7 +126,7 @@ func configTensors(h hyperparameters) []tensor {
 	queries, keys := heads*h.headSize(), min(cmp.Or(h.number("num_key_value_heads"), heads), heads)*h.headSize()
 	var all []tensor
 	add := func(layer int, name string, columns, rows int64) {
-		stored := rowBytes(h.dtype(), columns*rows)
+		stored := layout.RowBytes(h.dtype(), columns*rows)
 		all = append(all, tensor{name: name, layer: layer, columns: columns, rows: rows, copies: 1, stored: stored, linear: layer != noLayer && rows > 1})
 	}
 	add(noLayer, embedding, width, words)

@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/llmtrace/llmtrace/internal/attribution"
+	"github.com/llmtrace/llmtrace/internal/attribution/layout"
 )
 
 // Fit says what can be had in a given amount of memory.
@@ -28,7 +29,7 @@ func (s *Subject) fit(r Request, asked Settings) *Fit {
 	f := &Fit{Bytes: r.Fit, Reserved: s.reserve(r)}
 	room, base := r.Fit-f.Reserved.Value(), s.project(asked)
 	probe := asked
-	probe.Context = cellPadding * asked.streams()
+	probe.Context = layout.CellPadding * asked.streams()
 	if least := s.project(probe).Total; least.Bytes == nil {
 		f.Message = "What fits is not known: " + least.Reason + "."
 		return f

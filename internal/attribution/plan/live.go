@@ -92,8 +92,6 @@ func count(text string) int64 {
 
 func setting(p attribution.Process, name string) int64 { return count(p.Runtime.Settings[name]) }
 
-func onGPU(space string) bool { return space != "host" && space != "pinned" }
-
 func measure(ranks []attribution.Process, hardware attribution.Hardware) *measurement {
 	m := &measurement{pid: ranks[0].PID}
 	var spaces []attribution.Memory
@@ -109,7 +107,7 @@ func measure(ranks []attribution.Process, hardware attribution.Hardware) *measur
 				model -= part.Value()
 			}
 		}
-		if m.modelBytes += model; !onGPU(space.Space) || space.Total.Value() == 0 {
+		if m.modelBytes += model; !attribution.IsDevice(space.Space) || space.Total.Value() == 0 {
 			continue
 		}
 		all := max(space.Total.Value(), space.DriverReported.Value())

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/llmtrace/llmtrace/internal/attribution"
+	"github.com/llmtrace/llmtrace/internal/attribution/layout"
 	"github.com/llmtrace/llmtrace/internal/event"
 )
 
@@ -33,7 +34,7 @@ func (s *Subject) adoptTorch(p attribution.Process, loaded *attribution.Loaded, 
 // adoptCacheObjects finds the batch for which the rules give the cache that Transformers holds.
 func (s *Subject) adoptCacheObjects(p attribution.Process) {
 	s.current.Context = min(int64(p.Model.ContextLength), MaxContext)
-	if kind := canonicalCacheType(p.Model.KVType); slices.Contains(cacheTypes, kind) {
+	if kind := canonicalCacheType(p.Model.KVType); slices.Contains(layout.CacheTypes, kind) {
 		s.current.KVType, s.modelType = kind, kind
 	} else if s.current.Weights == "F32" {
 		s.current.KVType, s.modelType = "f32", "f32"

@@ -3,19 +3,9 @@ package plan
 import (
 	"slices"
 	"strings"
+
+	"github.com/llmtrace/llmtrace/internal/attribution/layout"
 )
-
-// blocks gives each element type's block: how many elements, in how many bytes.
-var blocks = map[string]struct{ elements, bytes int64 }{
-	"f32": {1, 4}, "f16": {1, 2}, "bf16": {1, 2}, "fp8": {1, 1},
-	"q8_0": {32, 34}, "q5_1": {32, 24}, "q5_0": {32, 22}, "q4_1": {32, 20}, "q4_0": {32, 18}, "iq4_nl": {32, 18}, "mxfp4": {32, 17},
-	"q6_k": {256, 210}, "q5_k": {256, 176}, "q4_k": {256, 144}, "iq4_xs": {256, 136}, "q3_k": {256, 110}, "q2_k": {256, 84},
-}
-
-func rowBytes(elementType string, elements int64) int64 {
-	block := blocks[elementType]
-	return elements / block.elements * block.bytes
-}
 
 const mxfp4MoE = "MXFP4_MOE"
 
@@ -83,8 +73,8 @@ func (q *quantiser) typeOf(t tensor) string {
 	if raised := q.exception(t); raised != "" {
 		chosen = raised
 	}
-	if t.columns%blocks[chosen].elements != 0 {
-		if chosen = fallbacks[chosen]; chosen == "" || t.columns%blocks[chosen].elements != 0 {
+	if t.columns%layout.BlockElements(chosen) != 0 {
+		if chosen = fallbacks[chosen]; chosen == "" || t.columns%layout.BlockElements(chosen) != 0 {
 			return "f16"
 		}
 	}
@@ -96,7 +86,7 @@ func (q *quantiser) exception(t tensor) string {
 	fused := t.has("attn_qkv.weight", "attn_kv_b.weight")
 	switch {
 	case t.name == head || q.tied && (t.name == embedding || t.name == "per_layer_token_embd.weight" && !q.fusedApart):
-		if q.is("Q8_0", mxfp4MoE) || q.family == "falcon" || t.columns%blocks[mixes[q.mix]].elements != 0 {
+		if q.is("Q8_0", mxfp4MoE) || q.family == "falcon" || t.columns%layout.BlockElements(mixes[q.mix]) != 0 {
 			return "q8_0"
 		}
 		return "q6_k"

@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/llmtrace/llmtrace/internal/attribution"
+	"github.com/llmtrace/llmtrace/internal/attribution/layout"
 )
 
 // options lists the runtime's own first. A model at rest has yet to choose one, so it gets the others' too.
@@ -36,7 +37,7 @@ func (s *Subject) options(base Projection) []Option {
 	}
 	for _, context := range []int64{from.Context / 2, from.Context / 4, from.Context * 2} {
 		longer := context > from.Context
-		if context >= cellPadding*from.streams() && context <= MaxContext && (!longer || context/from.streams() <= s.trained) {
+		if context >= layout.CellPadding*from.streams() && context <= MaxContext && (!longer || context/from.streams() <= s.trained) {
 			to := from
 			to.Context, to.fillsBudget = context, false
 			offer(KindContext, "context "+humanize.Comma(context), to)

@@ -112,5 +112,3 @@ func named(name string, f attribution.Figure) attribution.Figure {
 func size(bytes int64) string { return humanize.IBytesN(uint64(max(bytes, -bytes)), 3) }
 
 func ceilDiv(n, by int64) int64 { return (n + by - 1) / by }
-
-func roundUp(n, to int64) int64 { return ceilDiv(n, to) * to }

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/llmtrace/llmtrace/internal/attribution"
+	"github.com/llmtrace/llmtrace/internal/attribution/layout"
 	"github.com/llmtrace/llmtrace/internal/event"
 )
 
@@ -176,7 +177,7 @@ func TestTheLongestContextFitsAndALongerOneDoesNot(t *testing.T) {
 		if p.Fit.Longest != nil {
 			longest = p.Fit.Longest.Settings.Context
 		}
-		r.Context = longest + cellPadding
+		r.Context = longest + layout.CellPadding
 		if longer, _ := s.Make(r); longest != s.trained && longer.Total.Value() <= room {
 			t.Fatalf("%d tokens fit too", r.Context)
 		}

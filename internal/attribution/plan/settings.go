@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/llmtrace/llmtrace/internal/attribution/layout"
 )
 
 // Limits that keep every product within 63 bits.
@@ -81,7 +83,6 @@ var (
 		"fp16": "f16", "float16": "f16", "half": "f16", "bfloat16": "bf16", "fp32": "f32", "float32": "f32", "float": "f32",
 		"fp8_e4m3": "fp8", "fp8_e5m2": "fp8", "fp8_inc": "fp8", "q8": "q8_0", "q4": "q4_0",
 	}
-	cacheTypes = []string{"f32", "f16", "bf16", "fp8", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"}
 )
 
 func canonicalCacheType(name string) string {
@@ -111,8 +112,8 @@ func (s *Subject) settle(r Request) (Settings, error) {
 	}
 	if r.KVType != "" {
 		keys, values := Settings{KVType: r.KVType}.cacheTypes()
-		if !slices.Contains(cacheTypes, canonicalCacheType(keys)) || !slices.Contains(cacheTypes, canonicalCacheType(values)) {
-			return asked, fmt.Errorf("%q is no cache type; use one of %s, or two such as q8_0/q4_0", r.KVType, strings.Join(cacheTypes, ", "))
+		if !slices.Contains(layout.CacheTypes, canonicalCacheType(keys)) || !slices.Contains(layout.CacheTypes, canonicalCacheType(values)) {
+			return asked, fmt.Errorf("%q is no cache type; use one of %s, or two such as q8_0/q4_0", r.KVType, strings.Join(layout.CacheTypes, ", "))
 		}
 		asked = asked.withKVType(joinCacheTypes(keys, values))
 	}

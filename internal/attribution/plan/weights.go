@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/llmtrace/llmtrace/internal/attribution"
+	"github.com/llmtrace/llmtrace/internal/attribution/layout"
 	"github.com/llmtrace/llmtrace/internal/event"
 )
 
@@ -50,7 +51,7 @@ func (s *Subject) weighAnew(to Settings) weighing {
 	case s.tensorsProblem != nil:
 		return weighing{err: s.tensorsProblem}
 	case isPlain(to.Weights) && !to.onGGML():
-		return each("every tensor in "+to.Weights, func(t tensor) int64 { return rowBytes(mixes[to.Weights], t.elements()) })
+		return each("every tensor in "+to.Weights, func(t tensor) int64 { return layout.RowBytes(mixes[to.Weights], t.elements()) })
 	case mixes[to.Weights] != "":
 		return s.weighMix(to.Weights, false)
 	case schemeRules[to.Weights] == "":
@@ -75,13 +76,13 @@ func (s *Subject) weighMix(mix string, fusedApart bool) weighing {
 		switch chosen := q.typeOf(t); {
 		case converted && t.tower:
 			// The converter writes encoders to a file of their own, which is not quantised.
-			w.sizes[i] = rowBytes("f16", t.elements())
+			w.sizes[i] = layout.RowBytes("f16", t.elements())
 		case t.foreign:
 			return weighing{err: fmt.Errorf("it is not known what %s becomes in a GGUF file; convert the model and plan that file", t.name)}
 		case chosen != "":
-			w.sizes[i] = rowBytes(chosen, t.elements())
+			w.sizes[i] = layout.RowBytes(chosen, t.elements())
 		case converted:
-			w.sizes[i] = rowBytes("f32", t.elements())
+			w.sizes[i] = layout.RowBytes("f32", t.elements())
 		default:
 			w.sizes[i] = t.stored
 		}
