@@ -116,3 +116,12 @@ func unaccounted(s *event.DeviceSample, used Figure) Figure {
 	}
 	return f
 }
+
+func (l *Ledger) capacity(key spaceKey) int64 {
+	for _, device := range slices.Concat(l.start.Devices, l.start.OtherDevices) {
+		if key.memory == event.DeviceMemory && device.Index == key.index {
+			return bytesOf(device.Bytes)
+		}
+	}
+	return 0
+}

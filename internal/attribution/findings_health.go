@@ -61,23 +61,19 @@ func times(count int64) string {
 
 // failedCalls leaves out lack of memory, which has a finding of its own, and calls made as the driver shuts down.
 func (d *diagnosis) failedCalls() {
-	const deinitialized, most = 4, 5
+	const most = 5
 	failures := slices.DeleteFunc(slices.Clone(d.p.failures), func(f *failure) bool {
-		return f.outOfMemory() || f.call.Op == event.MapFile || f.call.Code == deinitialized
+		return f.outOfMemory() || f.call.Op == event.MapFile || f.call.Code == codeDeinitialized
 	})
 	for _, f := range failures[:min(len(failures), most)] {
 		failed := f.report()
 		d.add(Finding{
-			Kind: findingFailedCall, Frames: failed.Frames, Remedy: stickyErrors[failed.Code],
+			Kind: findingFailedCall, Frames: failed.Frames, Remedy: stickyRemedy(&f.call),
 			Message:  fmt.Sprintf("%s failed in %s with %s, at %s", failed.Call, d.p.name(), failed.Error, failed.Label),
 			Evidence: []string{fmt.Sprintf("it returned %d %s, last at %s", failed.Code, times(failed.Count), seconds(f.time))},
 		})
 	}
 }
-
-const earlierKernel = "an earlier kernel caused this, and every later call will fail; restart with CUDA_LAUNCH_BLOCKING=1 to find it"
-
-var stickyErrors = map[int]string{214: faultInMemory, 700: earlierKernel, 710: earlierKernel, 719: earlierKernel}
 
 // decodeErrors are those of llama.h.
 var decodeErrors = map[int]string{1: "the KV cache had no room for the batch", 2: "it was aborted", -1: "the batch was invalid"}

@@ -141,3 +141,48 @@ func TestAReplayIsBoundedAndExactAtThePeak(t *testing.T) {
 		t.Errorf("it keeps %d frames", len(replay.frames))
 	}
 }
+
+func TestAnOOMClaimsOnlyWhatItsEvidenceShows(t *testing.T) {
+	t.Run("a call with no size", func(t *testing.T) {
+		s := newScript(event.Process{}, "GPU")
+		s.add(&event.Call{Name: "cuModuleLoad", Op: event.LoadModule, Memory: event.DeviceMemory, Code: 2, Shortage: &event.Shortage{Reserved: mib}})
+		if evidence := strings.Join(s.report(t, End).Findings[0].Evidence, "; "); strings.Contains(evidence, "covered") || strings.Contains(evidence, "0 bytes") {
+			t.Errorf("the evidence is %q", evidence)
+		}
+	})
+	t.Run("on the host", func(t *testing.T) {
+		s := newScript(event.Process{Command: []string{"llama-server"}}, "GPU")
+		s.add(&event.Call{Name: "mmap", Op: event.MapFile, Memory: event.HostMemory, Bytes: mib, Code: 12})
+		if remedy := s.report(t, End).Findings[0].Remedy; remedy != remedies[hostShortage]["llama.cpp"] {
+			t.Errorf("the remedy is %q", remedy)
+		}
+	})
+	t.Run("on an AMD device", func(t *testing.T) {
+		s := newScript(event.Process{})
+		s.add(&event.Call{Name: "hipMalloc", Op: event.Allocate, Memory: event.DeviceMemory, Device: event.FirstHIP, Bytes: mib, Code: 2})
+		s.about(0, &event.Sample{Others: []event.DeviceSample{{Index: event.FirstHIP, Holders: []event.Holder{{PID: 7, Name: "job", Bytes: new(uint64(mib))}}}}})
+		if evidence := s.report(t, End).Findings[0].Evidence; !slices.Contains(evidence, "job 7 held 1.00 MiB, by the driver") {
+			t.Errorf("the evidence is %q", evidence)
+		}
+	})
+}
+
+func TestAFailedCallIsNamedInItsOwnAPI(t *testing.T) {
+	for _, c := range []struct {
+		call         string
+		code         int
+		name, remedy string
+	}{
+		{"cuCtxSynchronize", 716, "misaligned address", "CUDA_LAUNCH_BLOCKING=1"},
+		{"hipDeviceSynchronize", 700, "illegal address", "HIP_LAUNCH_BLOCKING=1"},
+		{"cudaLaunchKernel", 98, "CUDA error 98", "its own log"},
+		{"hipMalloc", 1052, "HIP error 1052", "its own log"},
+	} {
+		s := newScript(event.Process{}, "GPU")
+		s.add(&event.Call{Name: c.call, Op: event.DoWork, Memory: event.DeviceMemory, Code: c.code})
+		r := s.report(t, End)
+		if name, remedy := r.Processes[0].Failures[0].Error, r.Findings[0].Remedy; name != c.name || !strings.Contains(remedy, c.remedy) {
+			t.Errorf("%d from %s is %q, with the remedy %q", c.code, c.call, name, remedy)
+		}
+	}
+}

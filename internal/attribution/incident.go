@@ -19,7 +19,7 @@ const (
 func IncidentOf(e event.Event) (kind, detail string) {
 	switch body := e.Body.(type) {
 	case *event.Call:
-		if body.Code != 0 && (&failure{call: *body}).outOfMemory() {
+		if ranOutOfMemory(body) {
 			return Refusal, body.Name
 		}
 	case *event.Exit:
