@@ -2,11 +2,12 @@ package attribution
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/llmtrace/llmtrace/internal/event"
 )
@@ -53,7 +54,7 @@ func (l *Ledger) Report(when When, detail Detail) (*Report, error) {
 		}
 	}
 	if absent > 0 {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("%d more processes used memory at other times; see --at end", absent))
+		r.Warnings = append(r.Warnings, english.Plural(absent, "more process", "more processes")+" used memory at other times; see --at end")
 	}
 	r.Findings = l.findings(r, which, when)
 	return r, nil

@@ -197,3 +197,13 @@ func BenchmarkPairWithLiveAllocations(b *testing.B) {
 		})
 	}
 }
+
+func TestUntracedCallsPutEveryTracesFiguresInDoubt(t *testing.T) {
+	for mode, want := range map[string]Basis{"run": Inferred, "attach": Inferred, "serve": Inferred, "inspect": Measured} {
+		s := newScript(event.Process{}, "GPU")
+		s.events[0].Body.(*event.Start).Mode = mode
+		s.allocate(0, 0x1000, mib)
+		s.add(&event.Gap{Reason: "its driver cannot be probed"})
+		wantFigure(t, "the total under "+mode, s.report(t, End).Processes[0].Memory[0].Total, mib, want)
+	}
+}

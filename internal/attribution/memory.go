@@ -47,7 +47,7 @@ func (l *Ledger) memory(p *process, which int, key spaceKey, shares []share, est
 		m.Classes[class] = l.doubted(p, f)
 		total += f.Value()
 	}
-	if p.unseen(key.memory) != "" {
+	if p.unseen(key.memory) != "" || slices.ContainsFunc(m.Classes[:], func(f Figure) bool { return f.Bytes == nil }) {
 		totalSource = "the sum of the classes that are known"
 	}
 	if key.memory == event.HostMemory {
@@ -85,7 +85,8 @@ func (l *Ledger) whyUnknown(p *process, key spaceKey, class Class) string {
 // doubted marks a figure that lost events or untraced calls may have made wrong.
 func (l *Ledger) doubted(p *process, f Figure) Figure {
 	lost := p.lost + l.lostAtLarge
-	untraced := len(p.gaps) > 0 && (l.start.Mode == "run" || l.start.Mode == "attach")
+	// A single look follows no calls, so it can miss none.
+	untraced := len(p.gaps) > 0 && l.start.Mode != "inspect" && l.start.Mode != "ps"
 	if lost == 0 && !untraced || f.Basis == Unavailable {
 		return f
 	}

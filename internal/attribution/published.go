@@ -73,7 +73,7 @@ func (t *publishedTally) report() *Generation {
 	}
 	const absent, idle = "the engine does not publish it", "the engine timed nothing during the trace"
 	from := func(readings map[event.Metric]event.Gauge, metric event.Metric, value float64) Gauge {
-		if reading, published := readings[metric]; published {
+		if reading := readings[metric]; reading.Value != nil {
 			return known(value, Measured, reading.Source)
 		}
 		return unknown(absent)

@@ -13,7 +13,7 @@ const Schema = 1
 // target is untrusted.
 type Report struct {
 	Schema int `json:"schema"`
-	// Mode is "run", "attach", "inspect" or "ps".
+	// Mode is "run", "attach", "serve", "inspect" or "ps".
 	Mode    string    `json:"mode"`
 	Started time.Time `json:"started"`
 	// Seconds is the length of the trace so far.
@@ -209,10 +209,11 @@ type Claim struct {
 
 // Exit is how a process ended.
 type Exit struct {
-	Seconds   float64 `json:"seconds"`
-	Code      int     `json:"code"`
-	Signal    int     `json:"signal,omitempty"`
-	OOMKilled bool    `json:"oom_killed,omitempty"`
+	Seconds float64 `json:"seconds"`
+	// Code is the exit status, 128 plus Signal, or -1 if it was not seen.
+	Code      int  `json:"code"`
+	Signal    int  `json:"signal,omitempty"`
+	OOMKilled bool `json:"oom_killed,omitempty"`
 }
 
 // Finding is a diagnosis.

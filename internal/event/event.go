@@ -33,7 +33,7 @@ func Bodies() []Body {
 // Start opens every stream.
 type Start struct {
 	Wall time.Time
-	// Mode is the command that made the stream: "run", "attach" or "inspect".
+	// Mode is the command that made the stream: "run", "attach", "serve", "inspect" or "ps".
 	Mode string
 	// Version is llmtrace's own.
 	Version string

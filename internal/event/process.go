@@ -93,6 +93,7 @@ func (*Activity) body() {}
 
 // Exit ends a process.
 type Exit struct {
+	// Code is the exit status, 128 plus Signal, or -1 if the process was only found to be gone.
 	Code int
 	// Signal is the number of the signal that ended it, or 0.
 	Signal int

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/llmtrace/llmtrace/internal/attribution"
 )
 
 func TestInert(t *testing.T) {
@@ -53,5 +55,11 @@ func TestBytes(t *testing.T) {
 func TestWrapKeepsFlagsWhole(t *testing.T) {
 	if got, want := Wrap("try a --cache-type-k q8_0", 10), []string{"try a", "--cache-type-k", "q8_0"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAnExitThatWasNotSeenHasNoStatus(t *testing.T) {
+	if got := Exit(&attribution.Exit{Code: -1}); got != "ended with an unknown status" {
+		t.Errorf("it %s", got)
 	}
 }

@@ -104,6 +104,8 @@ func Exit(e *attribution.Exit) string {
 		return "killed by the kernel's out-of-memory killer"
 	case e.Signal != 0:
 		return fmt.Sprintf("killed by signal %d", e.Signal)
+	case e.Code < 0:
+		return "ended with an unknown status"
 	}
 	return fmt.Sprintf("exited with status %d", e.Code)
 }
