@@ -76,7 +76,10 @@ func (m *model) list() tea.Msg { return m.source.List() }
 func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	switch msg := msg.(type) {
 	case tea.WindowSizeMsg:
-		m.width, m.height = msg.Width, msg.Height
+		// A terminal with no size set reports 0 by 0.
+		if msg.Width > 0 && msg.Height > 0 {
+			m.width, m.height = msg.Width, msg.Height
+		}
 	case *attribution.Report:
 		m.report = msg
 		m.history.add(msg)

@@ -62,7 +62,7 @@ func (m *model) hit(keys ...string) string {
 }
 
 func TestEveryScreenFitsAndIsInert(t *testing.T) {
-	for _, window := range []tea.WindowSizeMsg{{Width: 80, Height: 24}, {Width: 200, Height: 60}, {Width: 9, Height: 3}, {}} {
+	for _, window := range []tea.WindowSizeMsg{{Width: 80, Height: 24}, {Width: 200, Height: 60}, {Width: 9, Height: 3}, {Width: 1, Height: 1}} {
 		for _, devices := range []int{1, 16} {
 			m := started(devices)
 			m.Update(window)
@@ -133,5 +133,13 @@ func TestSize(t *testing.T) {
 		if got := size(bytes); got != want {
 			t.Errorf("size(%d) = %s, want %s", bytes, got, want)
 		}
+	}
+}
+
+func TestATerminalWithNoSizeStillShowsTheList(t *testing.T) {
+	m := started(1)
+	m.Update(tea.WindowSizeMsg{})
+	if shown := strings.Join(m.lines(), "\n"); !strings.Contains(shown, "job30") {
+		t.Errorf("it shows %q", shown)
 	}
 }
