@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"os"
 	"os/signal"
 	"strconv"
@@ -59,10 +58,10 @@ func untilInterrupted() (context.Context, context.CancelFunc) {
 func (f topFlags) stream(list func() *attribution.Report) error {
 	ctx, stop := untilInterrupted()
 	defer stop()
-	for lines := json.NewEncoder(os.Stdout); ; {
+	for {
 		report := list()
 		report.Processes = f.Apply(report.Processes)
-		if err := lines.Encode(report); err != nil {
+		if err := writeJSONLine(os.Stdout, report); err != nil {
 			return err
 		}
 		select {
