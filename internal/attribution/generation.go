@@ -7,11 +7,13 @@ import (
 )
 
 func known(value float64, basis Basis, source string) Gauge {
-	if math.IsNaN(value) || math.IsInf(value, 0) {
+	if !finite(value) {
 		return unknown("the reading was no number")
 	}
 	return Gauge{Value: &value, Basis: basis, Source: source}
 }
+
+func finite(value float64) bool { return !math.IsNaN(value) && !math.IsInf(value, 0) }
 
 func unknown(reason string) Gauge { return Gauge{Basis: Unavailable, Reason: reason} }
 

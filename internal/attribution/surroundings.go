@@ -2,6 +2,7 @@ package attribution
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -84,13 +85,15 @@ func (m *Memory) describeUse(holder *event.Holder) {
 		m.Shared = new(measured(&holder.Shared, holder.Source, ""))
 	}
 	if load := holder.Load; load != nil && load.Problem != "" {
-		m.Load = &Gauge{Basis: Unavailable, Reason: load.Problem}
+		m.Load = new(unknown(load.Problem))
 	} else if load != nil {
 		busiest := 0.0
 		for _, percent := range load.Percent {
 			busiest = max(busiest, percent)
 		}
-		m.Load, m.Engines = new(gaugeOf(event.Reading(busiest, load.Source))), load.Percent
+		m.Load, m.Engines = new(known(busiest, Measured, load.Source)), maps.Clone(load.Percent)
+		// JSON could not hold these.
+		maps.DeleteFunc(m.Engines, func(_ string, percent float64) bool { return !finite(percent) })
 	}
 	if matchMarks[string(holder.Match)] == "" || m.DriverReported.Bytes == nil {
 		return
