@@ -1,8 +1,6 @@
 package main
 
 import (
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -20,7 +18,7 @@ func addCompletions(root *cobra.Command) {
 		"serve": cobra.NoFileCompletions, "mcp": cobra.NoFileCompletions, "demo": cobra.NoFileCompletions, "doctor": cobra.NoFileCompletions,
 	}
 	values := map[string]map[string][]string{
-		"report": {"format": slices.Sorted(maps.Keys(formats)), "at": {"peak", "end", "oom"}},
+		"report": {"format": formatNames(), "at": {"peak", "end", "oom"}},
 		"diff":   {"format": diffFormats},
 		"ps":     {"sort": top.SortKeys},
 		"top":    {"sort": top.SortKeys},

@@ -2,12 +2,9 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"os"
-	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/llmtrace/llmtrace/internal/attribution"
@@ -48,18 +45,6 @@ func diffCommand() *cobra.Command {
 	command.Flags().StringVar(&flags.failOver, "fail-over", "", "exit 1 if a space's peak total grew by more than this, such as 64MiB")
 	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "show every row and stack")
 	return command
-}
-
-// parseSize reads a size as people type it. MB is a million bytes, and MiB is 1024 KiB.
-func parseSize(text string) (int64, error) {
-	if strings.Contains(text, ",") {
-		return 0, fmt.Errorf("the comma in %q could mark decimals or thousands; write it as 1.5GiB or 1500MiB", text)
-	}
-	size, err := humanize.ParseBytes(strings.TrimSpace(text))
-	if err != nil || size > math.MaxInt64 {
-		return 0, fmt.Errorf("%q is no size; write it as 64MiB or 2GB", text)
-	}
-	return int64(size), nil
 }
 
 func diff(ctx context.Context, beforePath, afterPath string, limit int64, flags diffFlags) error {

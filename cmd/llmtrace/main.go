@@ -2,11 +2,14 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime/debug"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -100,4 +103,8 @@ func exactly(count int) cobra.PositionalArgs {
 		}
 		return usageError(command, fmt.Sprintf("got %s, expected %d", display.Count(len(arguments), "argument"), count))
 	}
+}
+
+func untilInterrupted() (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -155,4 +156,27 @@ func (f outputFlags) write(render func(to *os.File) error) error {
 		return cannotWrite(f.path, err)
 	}
 	return file.Close()
+}
+
+// formatFlags are --format and its shorthand --json.
+type formatFlags struct {
+	name string
+	json bool
+}
+
+func (f *formatFlags) register(command *cobra.Command, names []string) {
+	command.Flags().StringVar(&f.name, "format", "text", "one of "+strings.Join(names, ", "))
+	command.Flags().BoolVar(&f.json, "json", false, "the same as --format json")
+}
+
+func (f formatFlags) choose(names []string) (string, error) {
+	switch {
+	case !slices.Contains(names, f.name):
+		return "", fmt.Errorf("there is no format %q; use one of %s", f.name, strings.Join(names, ", "))
+	case f.json && f.name != "text" && f.name != "json":
+		return "", fmt.Errorf("--json and --format %s disagree; give one of them", f.name)
+	case f.json:
+		return "json", nil
+	}
+	return f.name, nil
 }

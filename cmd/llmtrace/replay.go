@@ -1,11 +1,8 @@
 package main
 
 import (
-	"context"
 	"io"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -53,7 +50,7 @@ func replay(name string, file io.Reader, banner string) error {
 		return err
 	}
 	source.Finish(warning)
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilInterrupted()
 	defer stop()
 	return tui.Replay(ctx, source, tui.Options{Color: wantsColor(os.Stdout), Banner: banner})
 }

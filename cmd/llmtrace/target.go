@@ -17,9 +17,9 @@ func atLeastOne(command *cobra.Command, arguments []string) error {
 	return nil
 }
 
-// targetPID reads the process argument, which may be a container's name or ID.
-// `$(pgrep -f …)` often gives several PIDs, which is no
-// ambiguity if they are one process with its descendants and the shell or sudo around it.
+// targetPID reads the process argument, which may be a container's name or ID. `$(pgrep -f …)`
+// often gives several PIDs, which is no ambiguity if they are one process with its descendants and
+// the shell or sudo around it.
 func targetPID(arguments []string) (int, error) {
 	var pids []int
 	for _, word := range strings.Fields(strings.Join(arguments, " ")) {

@@ -1,11 +1,8 @@
 package main
 
 import (
-	"context"
 	"os"
-	"os/signal"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -49,10 +46,6 @@ func topCommand() *cobra.Command {
 	command.Flags().BoolVar(&flags.once, "once", false, "write one listing and exit")
 	command.Flags().DurationVar(&flags.interval, "interval", 2*time.Second, "the time between readings")
 	return command
-}
-
-func untilInterrupted() (context.Context, context.CancelFunc) {
-	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 }
 
 func (f topFlags) stream(list func() *attribution.Report) error {

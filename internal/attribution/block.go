@@ -1,6 +1,7 @@
 package attribution
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -288,3 +289,25 @@ func (l *Ledger) blocksAt(p *process, which int) []*block {
 	}
 	return blocks
 }
+
+// share is the part of a block that is in no tenant.
+type share struct {
+	*block
+	own int64
+}
+
+func sharesOf(blocks []*block) []share {
+	inTenants := map[*block]int64{}
+	for _, b := range blocks {
+		if b.parent != nil {
+			inTenants[b.parent] += b.bytes
+		}
+	}
+	shares := make([]share, len(blocks))
+	for i, b := range blocks {
+		shares[i] = share{b, b.bytes - inTenants[b]}
+	}
+	return shares
+}
+
+func byAddress(a, b *block) int { return cmp.Compare(a.address, b.address) }

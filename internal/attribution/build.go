@@ -1,7 +1,6 @@
 package attribution
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -60,37 +59,12 @@ func (l *Ledger) Report(when When, detail Detail) (*Report, error) {
 	return r, nil
 }
 
-// share is the part of a block that is in no tenant.
-type share struct {
-	*block
-	own int64
-}
-
-func sharesOf(blocks []*block) []share {
-	let := map[*block]int64{}
-	for _, b := range blocks {
-		if b.parent != nil {
-			let[b.parent] += b.bytes
-		}
-	}
-	shares := make([]share, len(blocks))
-	for i, b := range blocks {
-		shares[i] = share{b, b.bytes - let[b]}
-	}
-	return shares
-}
-
 func (l *Ledger) describe(p *process, which int, detail Detail) Process {
 	shares := sharesOf(l.blocksAt(p, which))
 	out := Process{
 		PID: p.pid, Parent: p.Parent, Command: strings.Join(p.Command, " "), Executable: p.Executable, User: p.User,
-		Runtime: p.runtime(), Memory: []Memory{}, Failures: []Failure{}, Exit: p.exit, Notes: p.notes(p.hasLibrary("libcuda.")),
+		Runtime: p.runtime(), Memory: []Memory{}, Failures: []Failure{}, Exit: p.exit, IdleSeconds: l.idleTime(p, which).Seconds(), origin: p,
 	}
-	out.Notes = append(out.Notes, p.sleepNotes()...)
-	if slices.ContainsFunc(shares, func(s share) bool { return s.verdict.part == partKVPool }) {
-		out.Notes = append(out.Notes, "its KV cache is preallocated to fill a fixed budget, so smaller weights would enlarge it and free nothing")
-	}
-	out.origin, out.IdleSeconds = p, l.idleTime(p, which).Seconds()
 	model := p.mainModel(shares, out.Runtime)
 	if model != nil {
 		out.Model = describeModel(model, shares)
@@ -99,26 +73,8 @@ func (l *Ledger) describe(p *process, which int, detail Detail) Process {
 	var siteOf map[*account]int
 	out.Sites, siteOf = l.sites(p, which, shares)
 
-	inSpace := map[spaceKey][]share{}
-	for key, s := range p.spaces {
-		// A module's call can name an unknown device that then never holds anything.
-		if key.index != unknownIndex || s.peak > 0 {
-			inSpace[key] = nil
-		}
-	}
-	for _, s := range shares {
-		key := s.place().space.spaceKey
-		inSpace[key] = append(inSpace[key], s)
-	}
-	estimates, note := l.estimate(p, model, out.Runtime)
-	if note != "" {
-		out.Notes = append(out.Notes, note)
-	}
-	for key := range estimates {
-		if _, present := inSpace[key]; !present {
-			inSpace[key] = nil
-		}
-	}
+	estimates, whyNoEstimate := l.estimate(p, model, out.Runtime)
+	inSpace := p.sharesBySpace(shares, estimates)
 	for _, key := range slices.SortedFunc(maps.Keys(inSpace), spaceOrder) {
 		memory := l.memory(p, which, key, inSpace[key], estimates[key])
 		if detail == WithRanges {
@@ -131,18 +87,48 @@ func (l *Ledger) describe(p *process, which int, detail Detail) Process {
 		out.Failures = append(out.Failures, f.report())
 	}
 	if p.claim != nil {
-		out.Claim = &Claim{Source: p.claim.Source, Bytes: int64(p.claim.Bytes), DeviceBytes: int64(p.claim.DeviceBytes)}
+		out.Claim = &Claim{Source: p.claim.Source, Bytes: bytesOf(p.claim.Bytes), DeviceBytes: bytesOf(p.claim.DeviceBytes)}
+	}
+	out.Notes = l.notes(p, shares, inSpace, whyNoEstimate)
+	l.surround(p, which, &out)
+	out.Generation, out.Host, out.Profile = l.generation(p, &out), p.host.report(), p.profile.report(l.timeOf(present, p))
+	return out
+}
+
+// sharesBySpace has a key for every space to be reported, even one that holds nothing now.
+func (p *process) sharesBySpace(shares []share, estimates map[spaceKey]map[Class]Figure) map[spaceKey][]share {
+	inSpace := map[spaceKey][]share{}
+	for key := range estimates {
+		inSpace[key] = nil
+	}
+	for key, s := range p.spaces {
+		// A module's call can name an unknown device that then never holds anything.
+		if key.index != unknownIndex || s.peak > 0 {
+			inSpace[key] = nil
+		}
+	}
+	for _, s := range shares {
+		key := s.place().space.spaceKey
+		inSpace[key] = append(inSpace[key], s)
+	}
+	return inSpace
+}
+
+func (l *Ledger) notes(p *process, shares []share, inSpace map[spaceKey][]share, whyNoEstimate string) []string {
+	notes := append(p.coverage.notes(p.hasLibrary("libcuda.")), p.sleepNotes()...)
+	if slices.ContainsFunc(shares, func(s share) bool { return s.verdict.part == partKVPool }) {
+		notes = append(notes, "its KV cache is preallocated to fill a fixed budget, so smaller weights would enlarge it and free nothing")
+	}
+	if whyNoEstimate != "" {
+		notes = append(notes, whyNoEstimate)
 	}
 	if _, unknown := inSpace[spaceKey{event.DeviceMemory, unknownIndex}]; unknown {
-		out.Notes = append(out.Notes, "cuda:? is memory whose device neither its calls, a census nor NVML could show")
+		notes = append(notes, "cuda:? is memory whose device neither its calls, a census nor NVML could show")
 	}
 	if l.orderUncertain(p) && p.holdsOnDevice() {
-		out.Notes = append(out.Notes, "the GPUs differ, so CUDA's order was matched to NVML's by size; CUDA_DEVICE_ORDER=PCI_BUS_ID makes it certain")
+		notes = append(notes, "the GPUs differ, so CUDA's order was matched to NVML's by size; CUDA_DEVICE_ORDER=PCI_BUS_ID makes it certain")
 	}
-	l.surround(p, which, &out)
-	out.Generation, out.Host = l.generation(p, &out), p.host.report()
-	out.Profile = p.profile.report(l.timeOf(present, p))
-	return out
+	return notes
 }
 
 func (l *Ledger) idleTime(p *process, which int) time.Duration {
@@ -152,6 +138,13 @@ func (l *Ledger) idleTime(p *process, which int) time.Duration {
 	return max(l.timeOf(which, p)-*p.idleSince, 0)
 }
 
-func spaceOrder(a, b spaceKey) int {
-	return cmp.Or(cmp.Compare(a.memory, b.memory), cmp.Compare(uint(a.index), uint(b.index)))
+// Describe is the present Report's entry for one live process, or an empty one.
+func (l *Ledger) Describe(pid int) Process {
+	p := l.live[pid]
+	if p == nil {
+		return Process{PID: pid}
+	}
+	described := l.describe(p, present, Summary)
+	described.origin = nil
+	return described
 }

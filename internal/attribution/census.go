@@ -8,27 +8,22 @@ import (
 	"github.com/llmtrace/llmtrace/internal/event"
 )
 
-// judges holds, for each reader, what turns its regions into verdicts. A judge sees the whole
-// census first, since a region's class can depend on the others.
-var judges = map[event.Reader]func(*process, *event.Census) func(*event.Region) *verdict{
-	event.GGML: judgeGGML,
-}
-
 // census merges a runtime's bookkeeping with what the calls have shown, by address, so that nothing
 // is counted twice.
 func (l *Ledger) census(p *process, c *event.Census) {
-	if c.Reader == event.Torch {
+	switch c.Reader {
+	case event.GGML:
+		l.ggmlCensus(p, c)
+	case event.Torch:
 		l.torchCensus(p, c)
-		return
 	}
-	newJudge := judges[c.Reader]
-	if newJudge == nil {
-		return
-	}
+}
+
+func (l *Ledger) ggmlCensus(p *process, c *event.Census) {
 	p.noteCensus(c)
 	p.noteEmptyCensus(c)
 	m := merge{l: l, p: p, reader: c.Reader, found: map[*block]bool{}}
-	judge := newJudge(p, c)
+	judge := judgeGGML(p, c)
 
 	// Whatever holds storages must be in the ledger before they are.
 	for _, storages := range []bool{false, true} {
@@ -44,10 +39,16 @@ func (l *Ledger) census(p *process, c *event.Census) {
 		m.dropMissing()
 	}
 	if slices.ContainsFunc(p.blocks, func(b *block) bool { return m.found[b] && b.verdict.class == Weights }) {
-		for _, b := range p.ranges {
-			if b.isFile() {
-				l.reclassify(p, b, unusedMapping)
-			}
+		l.discountMappings(p)
+	}
+}
+
+// discountMappings is for when a census has counted the weights where they are. A model file that
+// stays mapped is then not more of them.
+func (l *Ledger) discountMappings(p *process) {
+	for _, b := range p.ranges {
+		if b.isFile() {
+			l.reclassify(p, b, unusedMapping)
 		}
 	}
 }
@@ -63,11 +64,12 @@ func (l *Ledger) inherited(p *process, r *event.Region) bool {
 	return p.Forked && parent != nil && parent != p && parent.regions[r.Address] == r.Bytes && p.byAddress[r.Address] == nil
 }
 
+// merge lays one census over a process's blocks.
 type merge struct {
 	l      *Ledger
 	p      *process
 	reader event.Reader
-	// whole holds the blocks that are no tenants, by address. Host memory is apart, since a
+	// whole holds the blocks that are no tenants, by address. The key is true for host memory, since a
 	// registered range is both in it and pinned.
 	whole   map[bool][]*block
 	tenants map[extent]*block

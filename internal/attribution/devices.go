@@ -35,20 +35,6 @@ func (l *Ledger) hardware(which int) Hardware {
 	return h
 }
 
-func measured(bytes *uint64, source, problem string) Figure {
-	if bytes == nil {
-		return unavailable(problem)
-	}
-	return figure(bytesOf(*bytes), Measured, source)
-}
-
-func gaugeOf(g event.Gauge) Gauge {
-	if g.Value == nil {
-		return unknown(g.Problem)
-	}
-	return known(*g.Value, Measured, g.Source)
-}
-
 func (d *Device) describe(s *event.DeviceSample) {
 	d.Used = measured(s.Used, cmp.Or(s.Source, "NVML"), cmp.Or(s.UsedProblem, d.Used.Reason))
 	d.Unaccounted = new(unaccounted(s, d.Used))

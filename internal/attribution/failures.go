@@ -49,3 +49,20 @@ func (f *failure) report() Failure {
 		Seconds: f.time.Seconds(), Count: f.count, Label: label, Frames: frames, Shortage: shortageOf(f.call.Shortage),
 	}
 }
+
+func shortageOf(s *event.Shortage) *Shortage {
+	if s == nil || s.Allocated > s.Reserved || s.Reserved > 1<<50 {
+		return nil
+	}
+	const source = "PyTorch's allocator, as it failed"
+	out := &Shortage{
+		Allocated: figure(int64(s.Allocated), Measured, source), Slack: figure(int64(s.Reserved-s.Allocated), Measured, source),
+		LargestFree: unavailable("the allocator's free blocks could not be read as it failed"),
+	}
+	if s.LargestFree != nil {
+		out.LargestFree = figure(int64(*s.LargestFree), Measured, source)
+	} else if s.Reserved == s.Allocated {
+		out.LargestFree = out.Slack
+	}
+	return out
+}

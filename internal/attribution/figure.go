@@ -1,6 +1,7 @@
 package attribution
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 )
@@ -101,4 +102,19 @@ func (c *Classes) UnmarshalJSON(data []byte) error {
 		c[class] = f
 	}
 	return err
+}
+
+// measured is a driver's figure, or else unavailable because of problem.
+func measured(bytes *uint64, source, problem string) Figure {
+	if bytes == nil {
+		return unavailable(problem)
+	}
+	return figure(bytesOf(*bytes), Measured, source)
+}
+
+// bytesOf caps a size that was read, so that it is never negative and a few can be added.
+func bytesOf(count uint64) int64 { return int64(min(count, 1<<60)) }
+
+func largestFirst(a, b Figure) int {
+	return cmp.Or(cmp.Compare(b.Value(), a.Value()), cmp.Compare(a.Name, b.Name))
 }

@@ -2,11 +2,8 @@ package attribution
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/llmtrace/llmtrace/internal/event"
@@ -94,14 +91,6 @@ func (d *diagnosis) add(f Finding) {
 	d.found = append(d.found, f)
 }
 
-func (p *process) name() string {
-	program := cmp.Or(p.Executable, "process")
-	if len(p.Command) > 0 {
-		program = p.Command[0]
-	}
-	return fmt.Sprintf("%s %d", path.Base(program), p.pid)
-}
-
 // lastMoment is when the process was last seen alive.
 func (d *diagnosis) lastMoment() time.Duration { return d.l.timeOf(present, d.p) }
 
@@ -109,24 +98,4 @@ func (d *diagnosis) sortedSpaces() []*space {
 	spaces := slices.Collect(maps.Values(d.p.spaces))
 	slices.SortFunc(spaces, func(a, b *space) int { return spaceOrder(a.spaceKey, b.spaceKey) })
 	return spaces
-}
-
-// split lists the classes that hold anything.
-func split(bytes [ClassCount]int64) string {
-	var held []string
-	for class := range ClassCount {
-		if bytes[class] != 0 {
-			held = append(held, class.prose()+" "+size(bytes[class]))
-		}
-	}
-	return strings.Join(held, ", ")
-}
-
-func (c Class) prose() string { return strings.ReplaceAll(c.String(), "kv_", "KV ") }
-
-func seconds(length time.Duration) string {
-	if length >= time.Minute {
-		return length.Round(time.Second).String()
-	}
-	return fmt.Sprintf("%.1f s", length.Seconds())
 }

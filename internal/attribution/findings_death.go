@@ -21,7 +21,7 @@ func (d *diagnosis) death() {
 	}
 	var evidence []string
 	for _, s := range d.sortedSpaces() {
-		evidence = append(evidence, fmt.Sprintf("it held %s in %s: %s", size(s.total()), s, cmp.Or(split(s.bytes), "nothing")))
+		evidence = append(evidence, fmt.Sprintf("it held %s in %s: %s", size(s.total()), s, cmp.Or(listClasses(s.bytes), "nothing")))
 	}
 	if exit.OOMKilled {
 		d.add(Finding{

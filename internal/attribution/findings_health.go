@@ -52,13 +52,6 @@ func (l *Ledger) deviceFindings() (found []Finding) {
 	return found
 }
 
-func times(count int64) string {
-	if count == 1 {
-		return "once"
-	}
-	return fmt.Sprint(count, " times")
-}
-
 // failedCalls leaves out lack of memory, which has a finding of its own, and calls made as the driver shuts down.
 func (d *diagnosis) failedCalls() {
 	const most = 5

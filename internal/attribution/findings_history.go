@@ -128,8 +128,8 @@ func (d *diagnosis) loadSpike() {
 			Message: fmt.Sprintf("%s needs %s in %s while it loads but %s afterwards; %s of the difference is from %s",
 				d.p.name(), size(peak), s, size(level), size(excess), label),
 			Evidence: []string{
-				fmt.Sprintf("at %s: %s", seconds(phases.HighestAt), split(phases.Highest)),
-				fmt.Sprintf("at %s: %s", seconds(phases.Settled), split(phases.Level)),
+				fmt.Sprintf("at %s: %s", seconds(phases.HighestAt), listClasses(phases.Highest)),
+				fmt.Sprintf("at %s: %s", seconds(phases.Settled), listClasses(phases.Level)),
 			},
 		})
 	}

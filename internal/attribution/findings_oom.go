@@ -76,7 +76,7 @@ func (d *diagnosis) refusal(f *failure) Finding {
 	finding := Finding{
 		Kind: findingOOM, Space: reported.Space, Bytes: reported.Bytes, Frames: reported.Frames, Recovered: d.recoveredFrom(f),
 		Message:  fmt.Sprintf("%s was refused %s %s at %s", d.p.name(), asked, reported.Space, reported.Label),
-		Evidence: []string{call, fmt.Sprintf("it was seen to hold %s there: %s", size(own), cmp.Or(split(f.scene.held), "nothing"))},
+		Evidence: []string{call, fmt.Sprintf("it was seen to hold %s there: %s", size(own), cmp.Or(listClasses(f.scene.held), "nothing"))},
 	}
 	if f.space.memory == event.DeviceMemory {
 		d.nameNeighbours(&finding, f, own)

@@ -6,25 +6,6 @@ import (
 	"slices"
 )
 
-func known(value float64, basis Basis, source string) Gauge {
-	if !finite(value) {
-		return unknown("the reading was no number")
-	}
-	return Gauge{Value: &value, Basis: basis, Source: source}
-}
-
-func finite(value float64) bool { return !math.IsNaN(value) && !math.IsInf(value, 0) }
-
-func unknown(reason string) Gauge { return Gauge{Basis: Unavailable, Reason: reason} }
-
-// Or returns the value, or a fallback for an unavailable gauge.
-func (g Gauge) Or(fallback float64) float64 {
-	if g.Value == nil {
-		return fallback
-	}
-	return *g.Value
-}
-
 // noGeneration has every figure unknown for one reason.
 func noGeneration(reason string) *Generation {
 	none, noLatency := unknown(reason), Latency{Basis: Unavailable, Reason: reason}

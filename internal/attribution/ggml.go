@@ -18,6 +18,8 @@ var (
 	namelessTensor = regexp.MustCompile(`^(leaf_\d+)?$`)
 )
 
+// judgeGGML returns what gives each region its verdict. It sees the whole census first, since a
+// region's class can depend on the others.
 func judgeGGML(p *process, census *event.Census) func(*event.Region) *verdict {
 	// A cache has a tensor for each layer, which sets it apart from a graph's inputs.
 	alike := map[string]int{}
@@ -34,7 +36,7 @@ func judgeGGML(p *process, census *event.Census) func(*event.Region) *verdict {
 	return func(r *event.Region) *verdict {
 		from := "ggml buffer " + r.Type
 		read := func(class Class, part, detail string) *verdict {
-			return &verdict{class: class, part: part, source: from + ", " + detail, strength: byBookkeeping}
+			return booked(class, part, from+", "+detail)
 		}
 		guess := func(class Class, part, detail string) *verdict {
 			return &verdict{class: class, part: part, source: from + ", " + detail, strength: byRule}
@@ -47,7 +49,7 @@ func judgeGGML(p *process, census *event.Census) func(*event.Region) *verdict {
 		}
 		switch {
 		case r.Kind == event.ScratchPool:
-			return &verdict{class: Workspace, part: partPool, source: "ggml's scratch pool for " + r.Type, strength: byBookkeeping}
+			return booked(Workspace, partPool, "ggml's scratch pool for "+r.Type)
 		case r.Usage == event.UsageCompute:
 			return read(Workspace, partCompute, "usage compute")
 		case named(adapterTensor):

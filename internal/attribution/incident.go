@@ -33,14 +33,3 @@ func IncidentOf(e event.Event) (kind, detail string) {
 	}
 	return "", ""
 }
-
-// Describe is the present Report's entry for one live process, or an empty one.
-func (l *Ledger) Describe(pid int) Process {
-	p := l.live[pid]
-	if p == nil {
-		return Process{PID: pid}
-	}
-	described := l.describe(p, present, Summary)
-	described.origin = nil
-	return described
-}

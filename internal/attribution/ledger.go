@@ -1,5 +1,10 @@
 // Package attribution turns a stream of events into a report. It does no I/O and reads no clock, so
 // a recording gives exactly the report that the live trace gave.
+//
+// A Ledger holds each process's blocks: its live pieces of memory. A block has a verdict, which is
+// its class with the evidence for it. It has a place, which is what its call told of where it is,
+// and a place lies in a space: one device, pinned memory or the host. Ledger.Apply leads to all that
+// changes these, and Ledger.Report to all that reads them.
 package attribution
 
 import (

@@ -155,3 +155,29 @@ func (m *Model) countSlots(p *process, shares []share) {
 		m.Slots, m.Sources["slots"] = int(slots), source
 	}
 }
+
+// describeTorchCache reads tensors of batch, heads, tokens and head size. It takes a token's cost from
+// each by itself, since in the middle of a step some layers are longer than others, and once for each
+// name, since there may be several caches.
+func (m *Model) describeTorchCache(shares []share) {
+	perToken, cells, types := map[string]int64{}, map[string]int64{}, map[string]bool{}
+	eachRegion(shares, KVCache, func(_ share, region *event.Region) {
+		for _, t := range region.Tensors {
+			if len(t.Shape) == 4 && t.Shape[0]*t.Shape[2] > 0 && torchKV.MatchString(t.Name) && !strings.Contains(region.Type, "Sliding") {
+				tokens := t.Shape[0] * t.Shape[2]
+				perToken[t.Name], types[t.Type] = int64(t.Bytes)/tokens, true
+				cells[t.Name] += tokens
+			}
+		}
+	})
+	if len(perToken) == 0 {
+		return
+	}
+	for name, bytes := range perToken {
+		m.KVBytesPerToken += bytes
+		m.ContextLength = max(m.ContextLength, int(cells[name]))
+	}
+	m.KVType = strings.Join(slices.Sorted(maps.Keys(types)), "/")
+	const source = "the cache tensors found in memory, of the layers that keep the whole context"
+	m.Sources["context_length"], m.Sources["kv_type"], m.Sources["kv_bytes_per_token"] = source, source, source
+}

@@ -65,6 +65,7 @@ type mark struct {
 	time   time.Duration
 }
 
+// A parameter named which holds one of these: an index of Ledger.marks, or present.
 const (
 	peakMark = iota
 	oomMark

@@ -1,6 +1,7 @@
 package attribution
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -268,4 +269,8 @@ func (l *Ledger) correctPlaces(p *process, reported, grown map[int]int64) {
 	for _, at := range p.ordered {
 		at.settled = at.total
 	}
+}
+
+func spaceOrder(a, b spaceKey) int {
+	return cmp.Or(cmp.Compare(a.memory, b.memory), cmp.Compare(uint(a.index), uint(b.index)))
 }

@@ -21,13 +21,6 @@ type publishedTally struct {
 	tokens, prompts, cachedTokens series
 }
 
-func valueOf(g event.Gauge) float64 {
-	if g.Value == nil {
-		return 0
-	}
-	return *g.Value
-}
-
 func (p *process) publish(now time.Duration, m *event.EngineMetrics) {
 	if p.published == nil {
 		p.published = &publishedTally{counters: map[event.Metric]float64{}, histograms: map[event.Metric]event.Histogram{}}

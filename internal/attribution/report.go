@@ -235,3 +235,10 @@ type Finding struct {
 	Remedy   string        `json:"remedy,omitempty"`
 	Frames   []event.Frame `json:"frames"`
 }
+
+// Shortage is the state of PyTorch's allocator on one device as it raised an out-of-memory error.
+type Shortage struct {
+	Allocated   Figure `json:"allocated"`
+	Slack       Figure `json:"slack"`
+	LargestFree Figure `json:"largest_free_block"`
+}

@@ -8,6 +8,8 @@ import (
 // maxBins bounds a series. Its step doubles whenever it would grow past this.
 const maxBins = 512
 
+// series is the history of a rate or a level, in bins of equal length. Unlike a timeline's points,
+// bins are summed when they are merged.
 type series struct {
 	step time.Duration
 	bins []bin

@@ -4,26 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-
-	"github.com/llmtrace/llmtrace/internal/event"
 )
-
-func (s *stack) describe(call string) (label string, frames []event.Frame, truncated bool) {
-	switch {
-	case s != nil && len(s.Frames) > 0:
-		return s.label, s.Frames, s.Truncated
-	case call == "":
-		return "found in place; no call was seen", []event.Frame{}, false
-	}
-	return call + ", whose stack was shed under load", []event.Frame{}, true
-}
-
-func (s *stack) id() event.StackID {
-	if s == nil {
-		return 0
-	}
-	return s.ID
-}
 
 type siteKey struct {
 	space spaceKey
@@ -74,32 +55,4 @@ func (l *Ledger) sites(p *process, which int, shares []share) ([]Site, map[*acco
 		indexes[a] = position[a.site()]
 	}
 	return sites, indexes
-}
-
-// rangesOf lists the blocks by address, with each parent cut into the gaps between its tenants.
-func rangesOf(shares []share, siteOf map[*account]int) []Range {
-	tenants := map[*block][]*block{}
-	for _, s := range shares {
-		if s.parent != nil {
-			tenants[s.parent] = append(tenants[s.parent], s.block)
-		}
-	}
-	var ranges []Range
-	for _, s := range shares {
-		add := func(start, end uint64) {
-			if start < end {
-				ranges = append(ranges, Range{start, int64(end - start), s.verdict.class, s.verdict.part, siteOf[s.account]})
-			}
-		}
-		start := s.address
-		for _, tenant := range slices.SortedFunc(slices.Values(tenants[s.block]), byAddress) {
-			add(start, tenant.address)
-			start = max(start, tenant.end())
-		}
-		add(start, s.end())
-	}
-	slices.SortFunc(ranges, func(a, b Range) int {
-		return cmp.Or(cmp.Compare(a.Address, b.Address), cmp.Compare(a.Site, b.Site), cmp.Compare(a.Bytes, b.Bytes))
-	})
-	return ranges
 }

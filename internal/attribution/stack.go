@@ -125,3 +125,20 @@ func frameName(f event.Frame) string {
 	}
 	return "generated code"
 }
+
+func (s *stack) describe(call string) (label string, frames []event.Frame, truncated bool) {
+	switch {
+	case s != nil && len(s.Frames) > 0:
+		return s.label, s.Frames, s.Truncated
+	case call == "":
+		return "found in place; no call was seen", []event.Frame{}, false
+	}
+	return call + ", whose stack was shed under load", []event.Frame{}, true
+}
+
+func (s *stack) id() event.StackID {
+	if s == nil {
+		return 0
+	}
+	return s.ID
+}

@@ -179,13 +179,8 @@ func (l *Ledger) torchCensus(p *process, c *event.Census) {
 	for _, r := range storages {
 		l.enterStorage(p, r, kept[r.Address])
 	}
-	// The weights have been counted where they are, and a checkpoint that stays mapped is not more of them.
 	if slices.ContainsFunc(storages, func(r *event.Region) bool { return r.Usage == event.UsageParameter || r.Usage == "" }) {
-		for _, b := range p.ranges {
-			if b.isFile() {
-				l.reclassify(p, b, unusedMapping)
-			}
-		}
+		l.discountMappings(p)
 	}
 	maps.DeleteFunc(p.torch.touched, func(_ uint64, when time.Duration) bool { return when < c.Began })
 	p.torch.censused = l.change

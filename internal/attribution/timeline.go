@@ -8,6 +8,8 @@ import (
 // maxPoints bounds a timeline. Its step doubles whenever it would grow past this.
 const maxPoints = 1024
 
+// timeline is the history of one space's classes. A point is kept only where they change, and where
+// points are merged the highest state survives, so that no spike is lost.
 type timeline struct {
 	points []Point
 	step   time.Duration

@@ -10,7 +10,8 @@ import (
 // maxTrendPoints bounds a trend, of which there is one for each call site.
 const maxTrendPoints = 128
 
-// trend is a coarse history of one number.
+// trend is a coarse history of one number. Unlike a timeline it keeps each step's lowest value too,
+// which is what tells a leak.
 type trend struct {
 	points []trendPoint
 	step   time.Duration

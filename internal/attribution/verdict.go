@@ -47,3 +47,8 @@ var (
 func mappedFileVerdict(file string) *verdict {
 	return &verdict{class: Weights, part: "mapped file", source: "the size of the mapping of " + path.Base(file), strength: byRule}
 }
+
+// booked is a verdict that a runtime's own bookkeeping gives.
+func booked(class Class, part, source string) *verdict {
+	return &verdict{class: class, part: part, source: source, strength: byBookkeeping}
+}

@@ -1,7 +1,6 @@
 package attribution
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -129,5 +128,3 @@ func (l *Ledger) unmapRanges(p *process, memory event.Memory, start, end uint64)
 		}
 	}
 }
-
-func byAddress(a, b *block) int { return cmp.Compare(a.address, b.address) }

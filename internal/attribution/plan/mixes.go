@@ -110,13 +110,6 @@ func (q *quantiser) exception(t tensor) string {
 	return ""
 }
 
-func when(condition bool, elementType string) string {
-	if condition {
-		return elementType
-	}
-	return ""
-}
-
 // favoured is true of the first and last eighth of the layers, and of every third between.
 func favoured(layer, layers int) bool {
 	return layer < layers/8 || layer >= 7*layers/8 || (layer-layers/8)%3 == 2

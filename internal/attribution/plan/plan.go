@@ -109,6 +109,15 @@ func named(name string, f attribution.Figure) attribution.Figure {
 	return f
 }
 
+// size spells a number of bytes without its sign.
 func size(bytes int64) string { return humanize.IBytesN(uint64(max(bytes, -bytes)), 3) }
 
 func ceilDiv(n, by int64) int64 { return (n + by - 1) / by }
+
+// when returns text if the condition holds, and else nothing.
+func when(condition bool, text string) string {
+	if condition {
+		return text
+	}
+	return ""
+}

@@ -27,4 +27,6 @@ var Looks = [attribution.ClassCount]Look{
 }
 
 // ClassName is a class as prose has it: "kv cache".
-func ClassName(c attribution.Class) string { return strings.ReplaceAll(c.String(), "_", " ") }
+func ClassName(c attribution.Class) string { return className(c.String()) }
+
+func className(name string) string { return strings.ReplaceAll(name, "_", " ") }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/llmtrace/llmtrace/internal/attribution"
 	"github.com/llmtrace/llmtrace/internal/attribution/compare"
@@ -29,8 +28,6 @@ func Delta(n int64) string {
 	}
 	return Bytes(n)
 }
-
-func className(name string) string { return strings.ReplaceAll(name, "_", " ") }
 
 // DiffHeadline says in one line where the largest difference at the peak is.
 func DiffHeadline(d *compare.Diff) string {

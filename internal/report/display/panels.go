@@ -2,11 +2,7 @@ package display
 
 import (
 	"cmp"
-	"fmt"
-	"math"
 	"slices"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/llmtrace/llmtrace/internal/attribution"
 )
@@ -28,74 +24,6 @@ type Row struct {
 type Chart struct {
 	Name, Unit string
 	attribution.Series
-}
-
-// Number formats a value to about three figures, or more where it is whole.
-func Number(value float64) string {
-	switch size := math.Abs(value); {
-	case size >= 100 || value == math.Round(value):
-		return humanize.Commaf(math.Round(value))
-	case size >= 10:
-		return fmt.Sprintf("%.1f", value)
-	}
-	return fmt.Sprintf("%.2f", value)
-}
-
-// Span formats a length of time that may be short.
-func Span(seconds float64) string {
-	if math.Abs(seconds) < 1 {
-		return Number(seconds*1000) + " ms"
-	}
-	return Number(seconds) + " s"
-}
-
-// phrase is a gauge and the words that it goes into.
-type phrase struct {
-	words  string
-	gauge  attribution.Gauge
-	format func(float64) string
-}
-
-func number(words string, g attribution.Gauge) phrase { return phrase{words, g, Number} }
-func span(words string, g attribution.Gauge) phrase   { return phrase{words, g, Span} }
-
-func byteRate(words string, g attribution.Gauge) phrase {
-	return phrase{words, g, func(bytes float64) string { return Bytes(int64(bytes)) + "/s" }}
-}
-
-func size(words string, f attribution.Figure) phrase {
-	g := attribution.Gauge{Basis: f.Basis, Source: f.Source, Reason: f.Reason}
-	if f.Bytes != nil {
-		g.Value = new(float64(*f.Bytes))
-	}
-	return phrase{words, g, func(bytes float64) string { return Bytes(int64(bytes)) }}
-}
-
-// row says what is known of its phrases, on the weakest basis among them.
-func row(name string, phrases ...phrase) Row {
-	r := Row{Name: name, Basis: attribution.Unavailable}
-	var values, sources []string
-	for _, p := range phrases {
-		if p.gauge.Value == nil {
-			continue
-		}
-		values = append(values, fmt.Sprintf(p.words, p.format(*p.gauge.Value)))
-		if !slices.Contains(sources, p.gauge.Source) {
-			sources = append(sources, p.gauge.Source)
-		}
-		if r.Basis != attribution.Inferred {
-			r.Basis = attribution.Basis(Inert(string(p.gauge.Basis)))
-		}
-	}
-	r.Value, r.Provenance = Join(", ", values...), cmp.Or(Join("; ", sources...), Inert(phrases[0].gauge.Reason))
-	return r
-}
-
-func latencyRow(name string, l attribution.Latency) Row {
-	of := func(value *float64) attribution.Gauge {
-		return attribution.Gauge{Value: value, Basis: l.Basis, Source: l.Source, Reason: l.Reason}
-	}
-	return row(name, span("p50 %s", of(l.P50)), span("p95 %s", of(l.P95)), span("p99 %s", of(l.P99)))
 }
 
 func charts(all ...Chart) []Chart {

@@ -11,11 +11,8 @@ func profilePanel(p *attribution.Profile) Panel {
 		Charts: charts(Chart{"kernel launches", "a second", p.Kernels.Rate}, Chart{"graph launches", "a second", p.Graphs.Rate},
 			Chart{"copies", "MiB/s", scaled(p.Copies.Rate, 1.0/(1<<20))}, Chart{"waiting", "% of a thread", p.Waits.Rate}),
 	}
-	for i, work := range []attribution.Work{p.Kernels, p.Graphs, p.Copies, p.Waits} {
-		panel.Rows = append(panel.Rows, workRow([]string{"kernel launches", "graph launches", "copies", "waits"}[i], work.WorkSums))
-		if i == 1 {
-			continue
-		}
+	add := func(name string, work attribution.Work) {
+		panel.Rows = append(panel.Rows, workRow(name, work.WorkSums))
 		for _, part := range work.Parts[:min(len(work.Parts), mostParts)] {
 			r := workRow("", part.WorkSums)
 			r.Value, r.Provenance = Join(": ", r.Value, Inert(part.Name)), Inert(part.NameSource)
@@ -25,6 +22,11 @@ func profilePanel(p *attribution.Profile) Panel {
 			panel.Rows = append(panel.Rows, Row{Value: "and " + Number(float64(more)) + " more, which --json lists", Basis: work.Calls.Basis})
 		}
 	}
+	add("kernel launches", p.Kernels)
+	// Graphs have no names, so their parts would only repeat the sum.
+	add("graph launches", attribution.Work{WorkSums: p.Graphs.WorkSums})
+	add("copies", p.Copies)
+	add("waits", p.Waits)
 	return panel
 }
 

@@ -44,6 +44,14 @@ func PadRight(s string, width int) string {
 	return s + strings.Repeat(" ", max(0, width-ansi.StringWidth(s)))
 }
 
+// PadLeft aligns s to the right of width cells.
+func PadLeft(s string, width int) string {
+	return strings.Repeat(" ", max(0, width-ansi.StringWidth(s))) + s
+}
+
+// Fit cuts or pads s to exactly width cells.
+func Fit(s string, width int) string { return PadRight(ansi.Truncate(s, max(0, width), "…"), width) }
+
 // Wrap breaks unstyled text at spaces only, so that a flag or a path can be copied whole. A word
 // longer than width gets a line of its own.
 func Wrap(s string, width int) []string {

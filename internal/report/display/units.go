@@ -65,3 +65,22 @@ func Seconds(seconds float64) string { return fmt.Sprintf("%.2f s", seconds) }
 func Duration(seconds float64) time.Duration {
 	return time.Duration(math.Round(seconds * float64(time.Second)))
 }
+
+// Number formats a value to about three figures, or more where it is whole.
+func Number(value float64) string {
+	switch size := math.Abs(value); {
+	case size >= 100 || value == math.Round(value):
+		return humanize.Commaf(math.Round(value))
+	case size >= 10:
+		return fmt.Sprintf("%.1f", value)
+	}
+	return fmt.Sprintf("%.2f", value)
+}
+
+// Span formats a length of time that may be short.
+func Span(seconds float64) string {
+	if math.Abs(seconds) < 1 {
+		return Number(seconds*1000) + " ms"
+	}
+	return Number(seconds) + " s"
+}

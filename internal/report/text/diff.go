@@ -40,7 +40,7 @@ func (p *page) table(t display.Table) {
 		var cells strings.Builder
 		for i, cell := range row {
 			if i >= t.Labels {
-				cell = strings.Repeat(" ", widths[i]-ansi.StringWidth(cell)) + cell
+				cell = display.PadLeft(cell, widths[i])
 			}
 			cells.WriteString("  " + display.PadRight(cell, widths[i]))
 		}

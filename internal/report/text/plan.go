@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/charmbracelet/x/ansi"
 	"github.com/dustin/go-humanize"
 
 	"github.com/llmtrace/llmtrace/internal/attribution"
@@ -131,7 +130,7 @@ func (p *page) optionRows(options []plan.Option) {
 		rows, flags = append(rows, row), append(flags, option.Flag)
 	}
 	if len(rows) > 1 {
-		lines := alignFigures(rows)
+		lines := alignColumns("  ", rows, 1, 2, 3, 4, 5)
 		p.add(p.Faint.Render(lines[0] + flags[0]))
 		for i := 1; i < len(lines); i++ {
 			p.say(lines[i], p.plain, flags[i])
@@ -140,18 +139,4 @@ func (p *page) optionRows(options []plan.Option) {
 	for _, reason := range reasons {
 		p.say("  ", p.Faint, strings.Join(unknown[reason], ", ")+": unavailable, since "+reason)
 	}
-}
-
-// alignFigures aligns the first column left and the others right.
-func alignFigures(rows [][]string) []string {
-	for column := 1; column < len(rows[0]); column++ {
-		width := 0
-		for _, row := range rows {
-			width = max(width, ansi.StringWidth(row[column]))
-		}
-		for _, row := range rows {
-			row[column] = strings.Repeat(" ", width-ansi.StringWidth(row[column])) + row[column]
-		}
-	}
-	return alignColumns("  ", rows, -1)
 }

@@ -2,6 +2,7 @@ package text
 
 import (
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
@@ -14,7 +15,7 @@ const widestColumn = 28
 
 // alignColumns pads rows of inert cells, and ends each with room for text to follow. Columns that
 // are empty throughout are left out.
-func alignColumns(indent string, rows [][]string, rightAligned int) []string {
+func alignColumns(indent string, rows [][]string, rightAligned ...int) []string {
 	widths := map[int]int{}
 	for _, row := range rows {
 		for i, cell := range row {
@@ -25,8 +26,8 @@ func alignColumns(indent string, rows [][]string, rightAligned int) []string {
 	for n, row := range rows {
 		lines[n] = indent
 		for i, cell := range row {
-			if i == rightAligned {
-				cell = strings.Repeat(" ", max(0, widths[i]-ansi.StringWidth(cell))) + cell
+			if slices.Contains(rightAligned, i) {
+				cell = display.PadLeft(cell, widths[i])
 			}
 			if widths[i] > 0 {
 				lines[n] += display.PadRight(cell, widths[i]) + "  "

@@ -122,8 +122,8 @@ func deviceBytesOf(m *attribution.Memory) float64 {
 }
 
 func loadOf(m *attribution.Memory) float64 {
-	if m.Load == nil || m.Load.Value == nil {
+	if m.Load == nil {
 		return 0
 	}
-	return *m.Load.Value
+	return m.Load.Or(0)
 }

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/charmbracelet/x/ansi"
-
 	"github.com/llmtrace/llmtrace/internal/attribution"
 	"github.com/llmtrace/llmtrace/internal/report/display"
 )
@@ -82,9 +80,8 @@ func (t table) row(pid, name, user, space, memory, weights, cache, workspace, ot
 	if t.width == 0 {
 		nameCells = 16
 	}
-	fit := func(text string, cells int) string { return display.PadRight(ansi.Truncate(text, cells, "…"), cells) }
 	return strings.TrimRight(fmt.Sprintf("%9s %s %s %-7s%7s %7s %6s %6s %7s %4s",
-		pid, fit(name, nameCells), fit(display.Inert(user), 7), display.Inert(space), memory, weights, cache, workspace, others, load), " ")
+		pid, display.Fit(name, nameCells), display.Fit(display.Inert(user), 7), display.Inert(space), memory, weights, cache, workspace, others, load), " ")
 }
 
 func (t table) header() string {

@@ -54,7 +54,7 @@ func (m *model) holdingBars(all []holding, selected, rows int) (lines []string) 
 		// A long name is cut before the PID is.
 		pid := fmt.Sprintf(" %d", h.process.PID)
 		program := strings.TrimSuffix(display.ProcessName(h.process), pid)
-		label := fit(program, nameWidth-len(pid)) + pid + " " + fit(display.Inert(h.Space), 7)
+		label := display.Fit(program, nameWidth-len(pid)) + pid + " " + display.Fit(display.Inert(h.Space), 7)
 		lines = append(lines, fmt.Sprintf("%s%*s %s",
 			m.row(label, i == selected), amountWidth, display.AlignedAmount(h.Total), m.stackedBar(h.Memory, scale, m.width-nameWidth-amountWidth-11)))
 	}
@@ -76,7 +76,7 @@ func (m *model) classesBesideTimeline(h holding) (lines []string) {
 	}
 	lines = append(lines, fmt.Sprintf("    %-11s%*s", "total", amountWidth, display.AlignedAmount(h.Total)))
 	for i := range lines {
-		lines[i] = fit(lines[i], classTableWidth) + " " + chart[i]
+		lines[i] = display.Fit(lines[i], classTableWidth) + " " + chart[i]
 	}
 	return lines
 }

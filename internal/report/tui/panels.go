@@ -16,12 +16,12 @@ func (m *model) performance() (lines []string) {
 			lines = append(lines, m.Strong.Render(panel.Title))
 			for _, row := range panel.Rows {
 				if row.Value != "" {
-					lines = append(lines, "  "+fit(row.Name, panelNameWidth)+row.Value+"  "+m.Faint.Render(string(row.Basis)))
+					lines = append(lines, "  "+display.Fit(row.Name, panelNameWidth)+row.Value+"  "+m.Faint.Render(string(row.Basis)))
 				}
 			}
 			for _, chart := range panel.Charts {
 				const scaleWidth = 26
-				lines = append(lines, "  "+fit(chart.Name, panelNameWidth)+sparkline(chart, m.width-panelNameWidth-scaleWidth-2)+
+				lines = append(lines, "  "+display.Fit(chart.Name, panelNameWidth)+sparkline(chart, m.width-panelNameWidth-scaleWidth-2)+
 					m.Faint.Render(" up to "+display.Number(chart.Peak())+" "+chart.Unit))
 			}
 			lines = append(lines, "")

@@ -99,8 +99,3 @@ func (m *model) row(text string, selected bool) string {
 	}
 	return "  " + text
 }
-
-// fit cuts or pads text to exactly width cells.
-func fit(text string, width int) string {
-	return display.PadRight(ansi.Truncate(text, max(0, width), "…"), width)
-}

@@ -65,13 +65,6 @@ func (l *Ledger) hipSpace(p *process, ordinal int) spaceKey {
 	return spaceKey{event.DeviceMemory, event.FirstHIP + ordinal}
 }
 
-func holderOf(device *event.DeviceSample, pid int) *event.Holder {
-	if i := slices.IndexFunc(device.Holders, func(h event.Holder) bool { return h.PID == pid }); i >= 0 {
-		return &device.Holders[i]
-	}
-	return nil
-}
-
 // readOthers notes the drivers' figures for a process. Unlike NVML's they decide nothing.
 func (l *Ledger) readOthers(p *process, sample *event.Sample, busy bool) {
 	for _, device := range sample.Others {
@@ -108,21 +101,4 @@ func holderSource(holder *event.Holder) string {
 		return ""
 	}
 	return holder.Source
-}
-
-func bytesOf(count uint64) int64 { return int64(min(count, 1<<60)) }
-
-// crossCheckOther is crossCheck for a device that NVML does not know.
-func (l *Ledger) crossCheckOther(p *process, s *space, which int, traced int64, total Figure) (reported, unexplained Figure) {
-	r := s.reading.at(l, which)
-	problem := r.problem
-	if problem == "" && !r.listed {
-		problem = "no driver was read for this device while the process held this"
-	} else if problem == "" && r.total != traced {
-		problem = "the driver was not read at this total; it last gave " + size(r.reported)
-	}
-	if problem != "" {
-		return unavailable(problem), unavailable(problem)
-	}
-	return figure(r.reported, Measured, r.source), l.doubted(p, figure(r.reported-total.Value(), total.Basis, "the driver's figure less the total"))
 }

@@ -2,14 +2,6 @@ package attribution
 
 import "strconv"
 
-// Gauge is a reading that is no size. Like a Figure it is null, with a reason, where it is unknown.
-type Gauge struct {
-	Value  *float64 `json:"value"`
-	Basis  Basis    `json:"basis"`
-	Source string   `json:"source,omitempty"`
-	Reason string   `json:"reason,omitempty"`
-}
-
 // DeviceState is what a reading of a device adds to its memory figures.
 type DeviceState struct {
 	// Unified is set when the device works in the system's memory.
