@@ -82,6 +82,9 @@ func diff(ctx context.Context, beforePath, afterPath string, limit int64, flags 
 }
 
 func readRuns(ctx context.Context, beforePath, afterPath string, detail attribution.Detail) (runs [2]compare.Run, err error) {
+	if err := onlyFiles(beforePath, afterPath); err != nil {
+		return runs, err
+	}
 	if runs[0], err = readRun(ctx, beforePath, detail); err == nil {
 		runs[1], err = readRun(ctx, afterPath, detail)
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strconv"
 	"time"
 
@@ -47,16 +46,6 @@ func addTools(life context.Context, server *mcp.Server) {
 		Name: "plan", Annotations: reads,
 		Description: "Project the memory that other settings would take: context, KV cache type, weight format, or the best that fits a size. It changes nothing.",
 	})
-}
-
-// onlyFiles keeps a tool from reading a pipe or a device, such as the protocol's own standard input.
-func onlyFiles(paths ...string) error {
-	for _, path := range paths {
-		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() && !info.IsDir() {
-			return fmt.Errorf("%s is a pipe or a device; name a file", path)
-		}
-	}
-	return nil
 }
 
 func (f answerForm) writeReport(to io.Writer, report *attribution.Report) error {
@@ -183,9 +172,6 @@ type diffTool struct {
 }
 
 func (a diffTool) answer(ctx context.Context, to io.Writer) error {
-	if err := onlyFiles(a.Before, a.After); err != nil {
-		return err
-	}
 	runs, err := readRuns(ctx, a.Before, a.After, attribution.Summary)
 	if err != nil {
 		return err

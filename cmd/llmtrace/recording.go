@@ -100,3 +100,14 @@ func (l loaded) report(when attribution.When, detail attribution.Detail) (*attri
 	}
 	return report, err
 }
+
+// onlyFiles refuses a pipe or a device. diff could not read one twice, and for an agent's tool it
+// may be the protocol's own standard input.
+func onlyFiles(paths ...string) error {
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() && !info.IsDir() {
+			return fmt.Errorf("%s is a pipe or a device; name a file", path)
+		}
+	}
+	return nil
+}

@@ -39,10 +39,11 @@ func ParseWhen(text string) (When, error) {
 			return named, nil
 		}
 	}
+	withUnit := text
 	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		text += "s"
+		withUnit += "s"
 	}
-	offset, err := time.ParseDuration(text)
+	offset, err := time.ParseDuration(withUnit)
 	if err != nil || offset < 0 {
 		return When{}, fmt.Errorf("%q is no moment; use peak, end, oom or a time such as 12.5s", text)
 	}

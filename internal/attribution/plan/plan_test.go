@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -229,4 +230,13 @@ func TestAnyBlueprintGivesSizesOrReasons(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestFormatsThatCannotBeSizedAreNotCalledUseless(t *testing.T) {
+	s := servedByVLLM()
+	s.live.KVCache.Bytes = new(int64(gib))
+	s.tensors, s.tensorsProblem, s.weighings = nil, errors.New("the headers were not read"), map[Settings]weighing{}
+	if v := mustMake(t, s, Request{}).Verdict; v.Bottleneck != "weights" || !strings.Contains(v.Message, "is not known: the headers were not read") {
+		t.Errorf("the verdict is %+v", v)
+	}
 }

@@ -31,7 +31,9 @@ func (s *Subject) judge(p *Plan) Verdict {
 	share := fmt.Sprintf("the bottleneck, at %s of %s (%.0f%%)", size(largest), size(p.Total.Value()), 100*float64(largest)/float64(max(p.Total.Value(), 1)))
 	smaller := first(KindWeights)
 	var v Verdict
-	switch {
+	switch unknown := whyNoSmallerWeights(p); {
+	case largest == weights && smaller == nil && unknown != "":
+		v = Verdict{"weights", "The weights are " + share + ", and what quantising them would save is not known: " + unknown}
 	case largest == weights && smaller == nil:
 		v = Verdict{"weights", "The weights are " + share + ", and no further quantisation of them is known to help: offload layers, add a GPU or take a smaller model"}
 	case largest == weights && !smaller.isGentle(p.Settings):
@@ -48,6 +50,16 @@ func (s *Subject) judge(p *Plan) Verdict {
 	}
 	v.Message += "." + s.poolWarning(p, smaller)
 	return v
+}
+
+// whyNoSmallerWeights gives the reason, if another format of the runtime's own could not be sized.
+func whyNoSmallerWeights(p *Plan) string {
+	for _, o := range p.Options {
+		if o.Kind == KindWeights && o.Settings.Runtime == p.Settings.Runtime && o.Classes.Weights.Bytes == nil {
+			return o.Classes.Weights.Reason
+		}
+	}
+	return ""
 }
 
 // effect gives what an option does to its own class, which a pool may then take up.
