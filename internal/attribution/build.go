@@ -115,7 +115,7 @@ func (p *process) sharesBySpace(shares []share, estimates map[spaceKey]map[Class
 }
 
 func (l *Ledger) notes(p *process, shares []share, inSpace map[spaceKey][]share, whyNoEstimate string) []string {
-	notes := append(p.coverage.notes(p.hasLibrary("libcuda.")), p.sleepNotes()...)
+	notes := append(p.notes(p.hasLibrary("libcuda.")), p.sleepNotes()...)
 	if slices.ContainsFunc(shares, func(s share) bool { return s.verdict.part == partKVPool }) {
 		notes = append(notes, "its KV cache is preallocated to fill a fixed budget, so smaller weights would enlarge it and free nothing")
 	}
