@@ -162,7 +162,7 @@ func attachBpftrace(b *testing.B, driver string, pid int) {
 			} else { @failures[ustack, retval] = count(); }
 			delete(@result[tid]); delete(@asked[tid]);
 		}
-		uprobe:%[1]s:cuMemFree_v2 { @freed[ustack] = sum(@bytes[arg0]); delete(@bytes[arg0]); delete(@site[arg0]); }
+		uprobe:%[1]s:cuMemFree_v2 { @freed[@site[arg0]] = sum(@bytes[arg0]); delete(@bytes[arg0]); delete(@site[arg0]); }
 		interval:s:1 { printf("attached\n"); }`
 	bpftrace := &testbed.Process{Argv: []string{"bpftrace", "-B", "line", "-p", strconv.Itoa(pid), "-e", fmt.Sprintf(bookkeeping, driver)}}
 	bpftrace.Start(b)

@@ -24,12 +24,11 @@ const (
 	kernelBehaviourBEHAVIOUR_URGENT           kernelBehaviour = 32
 	kernelBehaviourBEHAVIOUR_MEASURES_POOLS   kernelBehaviour = 64
 	kernelBehaviourBEHAVIOUR_SECOND_IS_SIGNED kernelBehaviour = 128
-	kernelBehaviourBEHAVIOUR_MINOR_STACK      kernelBehaviour = 256
+	kernelBehaviourBEHAVIOUR_NAMES_NO_SITE    kernelBehaviour = 256
 	kernelBehaviourBEHAVIOUR_BY_EXITS         kernelBehaviour = 512
 	kernelBehaviourBEHAVIOUR_AT_ENTRY         kernelBehaviour = 1024
-	kernelBehaviourBEHAVIOUR_SENT_ON_ENTRY    kernelBehaviour = 2048
-	kernelBehaviourBEHAVIOUR_PROFILED         kernelBehaviour = 4096
-	kernelBehaviourBEHAVIOUR_THIRD_IS_NAME    kernelBehaviour = 8192
+	kernelBehaviourBEHAVIOUR_PROFILED         kernelBehaviour = 2048
+	kernelBehaviourBEHAVIOUR_THIRD_IS_NAME    kernelBehaviour = 4096
 )
 
 type kernelCall struct {

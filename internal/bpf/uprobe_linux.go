@@ -21,7 +21,7 @@ const (
 	Selects       = uint16(kernelBehaviourBEHAVIOUR_SELECTS)
 	FirstIsResult = uint16(kernelBehaviourBEHAVIOUR_FIRST_IS_RESULT)
 	FirstIsStruct = uint16(kernelBehaviourBEHAVIOUR_FIRST_IS_STRUCT)
-	MinorStack    = uint16(kernelBehaviourBEHAVIOUR_MINOR_STACK)
+	NamesNoSite   = uint16(kernelBehaviourBEHAVIOUR_NAMES_NO_SITE)
 	Urgent        = uint16(kernelBehaviourBEHAVIOUR_URGENT)
 )
 

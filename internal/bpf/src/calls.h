@@ -26,12 +26,26 @@ static __always_inline void take_stack(struct thread *thread, u32 behaviour)
 {
 	const u64 shedding = RING_BYTES / 4 * 3;
 	struct call *call = &thread->call;
-	if (behaviour & BEHAVIOUR_SENT_ON_ENTRY || recall_stack(thread))
+	if (recall_stack(thread))
 		call->stack_end = STACK_RECALLED;
 	else if (ring_backlog() < shedding)
 		call->stack_end = unwind(thread, behaviour);
 	if (any_python && bpf_map_lookup_elem(&pythons, &call->header.pid) && ring_backlog() < shedding)
 		take_python_stack(call->header.pid);
+}
+
+static __always_inline bool output_call(struct thread *thread, u32 behaviour)
+{
+	struct call *call = &thread->call;
+	if (thread->result_address && read_word(&call->result, thread->result_address))
+		return false;
+	// A wake-up costs the target more than the rest of this, so user space mostly polls.
+	bool wake = behaviour & BEHAVIOUR_URGENT || call->stack_end == STACK_COPIED ||
+		    (thread->sent++ % 16 == 0 && ring_backlog() > RING_BYTES / 16);
+	u64 frames = call->frames + 2 * (u64)call->python_frames;
+	asm volatile("" : "+r"(frames));
+	return frames <= MAX_FRAMES + 2 * MAX_PYTHON_FRAMES &&
+	       !bpf_ringbuf_output(&records, call, sizeof(*call) + frames * sizeof(u64), wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
 // Sends thread->call, with the stack at thread->cursor.
@@ -43,40 +57,30 @@ static __noinline void send_call(struct process *process, struct thread *thread,
 	call->depth = thread->depth;
 	call->frames = call->python_frames = 0;
 	call->stack_end = STACK_TRUNCATED;
+	call->memo = MEMOS;
 	if (behaviour & BEHAVIOUR_SECOND_IS_SIGNED && (s64)call->args[1] < 0)
-		behaviour |= BEHAVIOUR_SELECTS;
+		behaviour |= BEHAVIOUR_NAMES_NO_SITE;
 	if (behaviour & BEHAVIOUR_MEASURES_POOLS)
 		call->result = largest_free_block(call->header.pid, call->args[3]);
 	if (behaviour & BEHAVIOUR_FIRST_IS_STRUCT)
 		copy_memory(&call->header, call->args[0], STRUCT_BYTES);
 	if (behaviour & BEHAVIOUR_THIRD_IS_NAME)
 		copy_name(&call->header, call->args[2]);
-	if (behaviour & BEHAVIOUR_SELECTS)
-		call->memo = MEMOS;
-	else
+	if (!(behaviour & BEHAVIOUR_SELECTS) && (call->code || !(behaviour & BEHAVIOUR_NAMES_NO_SITE)))
 		take_stack(thread, behaviour);
-
-	// A wake-up costs the target more than the rest of this, so user space mostly polls.
-	bool wake = behaviour & BEHAVIOUR_URGENT || call->stack_end == STACK_COPIED ||
-		    (thread->sent++ % 16 == 0 && ring_backlog() > RING_BYTES / 16);
-	u64 frames = call->frames + 2 * (u64)call->python_frames;
-	asm volatile("" : "+r"(frames));
-	if (frames > MAX_FRAMES + 2 * MAX_PYTHON_FRAMES)
+	if (output_call(thread, behaviour))
 		return;
-	thread->just_sent_entry = behaviour & BEHAVIOUR_RELEASES && behaviour & BEHAVIOUR_AT_ENTRY && call->stack_end == STACK_RECALLED;
-	if (bpf_ringbuf_output(&records, call, sizeof(*call) + frames * sizeof(u64), wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP)) {
-		__sync_fetch_and_add(&process->lost, 1);
-		thread->just_sent_entry = false;
-		if (call->stack_end != STACK_RECALLED)
-			chosen_memo(thread)->whole = false;
-	}
+	__sync_fetch_and_add(&process->lost, 1);
+	if (call->memo != MEMOS && call->stack_end != STACK_RECALLED)
+		chosen_memo(thread)->whole = false;
 }
 
-static __always_inline void start_call(struct call *call, u16 row, const u64 args[CALL_ARGUMENTS])
+static __always_inline void start_call(struct thread *thread, u16 row, const u64 args[CALL_ARGUMENTS])
 {
+	struct call *call = &thread->call;
 	__builtin_memcpy(call->args, args, sizeof(call->args));
 	call->row = row;
-	call->result = call->extra = 0;
+	call->result = call->extra = thread->result_address = 0;
 	call->code = 0;
 }
 
@@ -93,7 +97,6 @@ static __always_inline void close_call(struct process *process, struct thread *t
 {
 	u32 top = --thread->depth & (MAX_NESTING - 1);
 	thread->cursor.hijacks[top].cfa = 0;
-	thread->just_sent_entry = false;
 	struct open_call *open = &thread->open[top];
 	if (open->began)
 		__sync_fetch_and_add(&process->unfinished[work_of(open->cookie)], -1);
@@ -175,7 +178,7 @@ int on_entry(struct pt_regs *regs)
 	// The outermost release is the one reported, since it comes first.
 	bool silent = behaviour & (BEHAVIOUR_RELEASES | BEHAVIOUR_PROFILED) && inside_family(thread, cookie.fields.family);
 	if (behaviour & (BEHAVIOUR_RELEASES | BEHAVIOUR_ENTRY_ONLY) && !silent) {
-		start_call(&thread->call, cookie.fields.row, args);
+		start_call(thread, cookie.fields.row, args);
 		start_cursor(&thread->cursor, regs);
 		send_call(process, thread, behaviour | BEHAVIOUR_AT_ENTRY);
 	}
@@ -202,16 +205,11 @@ int on_entry(struct pt_regs *regs)
 	return 0;
 }
 
-static __always_inline long read_results(struct call *call, struct cookie cookie)
+// A failed call may have been given a bad pointer, so only a successful one needs the word.
+static __always_inline bool read_extra(struct call *call, struct cookie cookie)
 {
-	if (cookie.extra_argument && !(cookie.behaviour & BEHAVIOUR_PROFILED)) {
-		long failed = read_word(&call->extra, call->args[cookie.extra_argument & 3] + cookie.extra_offset);
-		if (failed && !call->code)
-			return failed;
-	}
-	if (!call->code && cookie.behaviour & BEHAVIOUR_FIRST_IS_RESULT)
-		return read_word(&call->result, call->args[0]);
-	return 0;
+	return !cookie.extra_argument || cookie.behaviour & BEHAVIOUR_PROFILED ||
+	       !read_word(&call->extra, call->args[cookie.extra_argument & 3] + cookie.extra_offset) || call->code;
 }
 
 // The caller's frames are the same on return as on entry, so the stack is taken here and nothing
@@ -224,10 +222,12 @@ int on_return(struct pt_regs *regs)
 	if (!process)
 		return 0;
 
-	// On a return instruction the cookie is what the stack pointer has yet to rise by.
-	u64 cfa = REG_SP(regs) + bpf_get_attach_cookie(regs);
-	if (thread->cursor.hijacks[(thread->depth - 1) & (MAX_NESTING - 1)].cfa != cfa)
+	u64 cfa = REG_SP(regs);
+	if (thread->cursor.hijacks[(thread->depth - 1) & (MAX_NESTING - 1)].cfa != cfa) {
+		// On a return instruction the cookie is what the stack pointer has yet to rise by.
+		cfa += bpf_get_attach_cookie(regs);
 		close_calls_below(process, thread, cfa);
+	}
 	u64 top = *(volatile u32 *)&thread->depth - 1;
 	if (top >= MAX_NESTING || thread->cursor.hijacks[top].cfa != cfa)
 		return 0;
@@ -245,15 +245,16 @@ int on_return(struct pt_regs *regs)
 	if (report) {
 		for (u32 i = 0; i < MAX_NESTING; i++)
 			thread->open[i].inner_families |= family;
-		start_call(&thread->call, cookie.row, open->args);
+		start_call(thread, cookie.row, open->args);
 		thread->call.code = code;
 		start_cursor(&thread->cursor, regs);
 		leave_frame(&thread->cursor, cfa, REG_PC(regs));
-		u32 known = thread->just_sent_entry && cookie.behaviour & BEHAVIOUR_RELEASES ? BEHAVIOUR_SENT_ON_ENTRY : 0;
-		if (read_results(&thread->call, cookie))
-			__sync_fetch_and_add(&process->lost, 1);
+		if (!code && cookie.behaviour & BEHAVIOUR_FIRST_IS_RESULT)
+			thread->result_address = open->args[0];
+		if (read_extra(&thread->call, cookie))
+			send_call(process, thread, cookie.behaviour);
 		else
-			send_call(process, thread, (cookie.behaviour & ~BEHAVIOUR_MINOR_STACK) | known);
+			__sync_fetch_and_add(&process->lost, 1);
 	}
 	close_call(process, thread);
 	return 0;

@@ -128,13 +128,13 @@ int on_syscall_exit(u64 *context)
 	struct thread *thread = known_thread() ?: new_thread(process, pid);
 	if (!thread)
 		return 0;
-	start_call(&thread->call, number == SYS_mmap ? ROW_MMAP : ROW_MUNMAP, args);
+	start_call(thread, number == SYS_mmap ? ROW_MMAP : ROW_MUNMAP, args);
 	if (failed)
 		thread->call.code = -result;
 	else
 		thread->call.result = result;
 	recover_return_address(thread);
 	start_cursor(&thread->cursor, regs);
-	send_call(process, thread, number == SYS_munmap ? BEHAVIOUR_MINOR_STACK : 0);
+	send_call(process, thread, number == SYS_munmap ? BEHAVIOUR_NAMES_NO_SITE : 0);
 	return 0;
 }

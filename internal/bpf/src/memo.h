@@ -27,32 +27,58 @@ static __always_inline struct memo *chosen_memo(struct thread *thread)
 	return &thread->memos[index & (MEMOS - 1)];
 }
 
+// Reads the stack from the word `slot`, and as far as `highest` if that is near.
+static __always_inline bool read_window(struct thread *thread, u64 slot, u64 highest)
+{
+	// Whole cache lines are copied faster.
+	slot -= (thread->cursor.sp / 8 + slot) % 8;
+	u64 address = thread->cursor.sp + 8 * slot, words = (highest - slot) / 8 * 8 + 8;
+	// The next page may lie inside a large frame, and be absent.
+	if (words > WINDOW_WORDS)
+		words = (PAGE_SIZE - (address & (PAGE_SIZE - 1))) / 8;
+	asm volatile("" : "+r"(words));
+	if (words > WINDOW_WORDS)
+		words = WINDOW_WORDS;
+	thread->window_start = slot;
+	thread->window_words = bpf_probe_read_user(thread->frames, 8 * words, (void *)address) ? 0 : words;
+	return thread->window_words;
+}
+
+static __always_inline u64 window_word(struct thread *thread, u64 slot)
+{
+	u64 at = slot - thread->window_start;
+	asm volatile("" : "+r"(at));
+	return thread->frames[at & (WINDOW_WORDS - 1)];
+}
+
+static __always_inline bool in_window(struct thread *thread, u64 slot)
+{
+	return slot - thread->window_start < thread->window_words;
+}
+
+// A read costs much the same whatever its length, and a result is mostly a variable of a near caller.
+static __always_inline void read_result_with_stack(struct thread *thread, struct memo *memo)
+{
+	u64 distance = thread->result_address - thread->cursor.sp, slot = distance / 8, first = memo->slots[0];
+	if (distance % 8 || slot >= WINDOW_WORDS || slot > memo->highest)
+		return;
+	if (read_window(thread, slot < first ? slot : first, memo->highest) && in_window(thread, slot)) {
+		thread->call.result = window_word(thread, slot);
+		thread->result_address = 0;
+	}
+}
+
 __noinline int still_holds(struct thread *thread, struct memo *memo)
 {
 	if (!thread || !memo || !memo->whole || (memo->uses_fp && memo->fp != thread->cursor.fp))
 		return false;
+	read_result_with_stack(thread, memo);
 	u64 digest = 0;
 	for (u32 i = 0; i < MEMO_SLOTS && i < memo->count; i++) {
-		u64 slot = memo->slots[i], at = slot - thread->window_start;
-		if (at >= thread->window_words) {
-			// Whole cache lines are copied faster.
-			at = (thread->cursor.sp / 8 + slot) % 8;
-			slot -= at;
-			u64 address = thread->cursor.sp + 8 * slot, words = (memo->highest - slot) / 8 * 8 + 8;
-			// The next page may lie inside a large frame, and be absent.
-			if (words > WINDOW_WORDS)
-				words = (PAGE_SIZE - (address & (PAGE_SIZE - 1))) / 8;
-			asm volatile("" : "+r"(words));
-			if (words > WINDOW_WORDS)
-				words = WINDOW_WORDS;
-			thread->window_start = slot;
-			thread->window_words = 0;
-			if (bpf_probe_read_user(thread->frames, 8 * words, (void *)address))
-				return false;
-			thread->window_words = words;
-		}
-		asm volatile("" : "+r"(at));
-		digest = mix(digest, thread->frames[at & (WINDOW_WORDS - 1)]);
+		u64 slot = memo->slots[i];
+		if (!in_window(thread, slot) && !read_window(thread, slot, memo->highest))
+			return false;
+		digest = mix(digest, window_word(thread, slot));
 	}
 	return digest == memo->digest;
 }

@@ -53,19 +53,17 @@ enum behaviour {
 	BEHAVIOUR_MEASURES_POOLS = 1 << 6,
 	// A negative second argument is a release, which needs no stack.
 	BEHAVIOUR_SECOND_IS_SIGNED = 1 << 7,
-	// No site is named by its stack, which is therefore the first to be shed.
-	BEHAVIOUR_MINOR_STACK = 1 << 8,
+	// It gives memory back and so names no site. Its stack is taken only if it fails.
+	BEHAVIOUR_NAMES_NO_SITE = 1 << 8,
 	// Its return is seen by probes on its return instructions, and its return address is left alone.
 	BEHAVIOUR_BY_EXITS = 1 << 9,
 	// Set by the probes: the cursor is at the function's entry, and not yet in its caller.
 	BEHAVIOUR_AT_ENTRY = 1 << 10,
-	// Set by the probes: the thread's last record was of this call's entry, and so had its stack.
-	BEHAVIOUR_SENT_ON_ENTRY = 1 << 11,
 	// It is summed. The cookie's family is its kind of work, extra_argument its shape, and extra_offset
 	// its subject if the shape gives none.
-	BEHAVIOUR_PROFILED = 1 << 12,
+	BEHAVIOUR_PROFILED = 1 << 11,
 	// The third argument is a kernel's name, which is to be copied.
-	BEHAVIOUR_THIRD_IS_NAME = 1 << 13,
+	BEHAVIOUR_THIRD_IS_NAME = 1 << 12,
 };
 
 struct cookie {

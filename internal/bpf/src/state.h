@@ -44,8 +44,8 @@ struct thread {
 	u64 copied_pc, copied_sp;
 	struct memo memos[MEMOS];
 	u32 evictions, sent;
-	// Set while the last thing that the thread did was to send the entry of a release, with a recalled stack.
-	bool just_sent_entry;
+	// Where the call has put its result, until that has been read.
+	u64 result_address;
 	u64 window_start, window_words;
 	// While a stack is unwound: its stack pointer at the start, and where the frame pointer was read.
 	u64 memo_base, fp_address;
@@ -122,7 +122,7 @@ static __always_inline void fill_header(struct header *header, enum record_kind 
 // Returns 0 for a thread that has made no traced call.
 static __always_inline struct thread *known_thread(void)
 {
-	u32 key = bpf_get_current_pid_tgid();
+	u32 key = bpf_get_current_task_btf()->pid;
 	return bpf_map_lookup_elem(&threads, &key);
 }
 

@@ -30,20 +30,14 @@ static __noinline void copy_memory(struct header *origin, u64 address, u64 lengt
 
 // Until user space catches up, each call in a burst copies its stack anew. So that a burst leaves
 // room for a stack that is seen only once, such as that of the weights, it is stopped earlier.
-static __always_inline enum stack_end copy_stack(struct thread *thread, u32 behaviour)
+static __always_inline enum stack_end copy_stack(struct thread *thread)
 {
 	struct cursor *cursor = &thread->cursor;
-	u64 room = RING_BYTES / 8 * 5;
-	if (behaviour & BEHAVIOUR_MINOR_STACK)
-		room = RING_BYTES / 16;
-	else if (cursor->pc == thread->copied_pc && cursor->sp == thread->copied_sp)
-		room = RING_BYTES / 8 * 3;
-	if (ring_backlog() > room)
+	bool repeats = cursor->pc == thread->copied_pc && cursor->sp == thread->copied_sp;
+	if (ring_backlog() > RING_BYTES / 8 * (repeats ? 3 : 5))
 		return STACK_TRUNCATED;
-	if (!(behaviour & BEHAVIOUR_MINOR_STACK)) {
-		thread->copied_pc = cursor->pc;
-		thread->copied_sp = cursor->sp;
-	}
+	thread->copied_pc = cursor->pc;
+	thread->copied_sp = cursor->sp;
 	cursor->header = thread->call.header;
 	cursor->header.kind = RECORD_CURSOR;
 	if (bpf_ringbuf_output(&records, cursor, sizeof(*cursor), BPF_RB_NO_WAKEUP))
@@ -136,7 +130,7 @@ static __always_inline enum stack_end unwind(struct thread *thread, u32 behaviou
 		return STACK_TRUNCATED;
 	enum progress last = take_frames();
 	if (last == WITHOUT_RULE)
-		return copy_stack(thread, behaviour);
+		return copy_stack(thread);
 	chosen_memo(thread)->whole = last != UNREADABLE;
 	return last == REACHED_END ? STACK_COMPLETE : STACK_TRUNCATED;
 }

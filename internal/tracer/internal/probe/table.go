@@ -194,9 +194,9 @@ func (r *row) cookie(index int) bpf.Cookie {
 	case event.CreatePhysical:
 		cookie.Family = uint8(event.Allocate)
 	case event.Free, event.UnmapPhysical, event.ReleasePhysical:
-		cookie.Behaviour = bpf.Releases | bpf.MinorStack
+		cookie.Behaviour = bpf.Releases | bpf.NamesNoSite
 	case event.DestroyContext, event.ReleasePrimary, event.ResetDevice, event.UnloadModule, event.DestroyGraph:
-		cookie.Behaviour = bpf.Releases | bpf.MinorStack | bpf.Urgent
+		cookie.Behaviour = bpf.Releases | bpf.Urgent
 	case event.CreateContext, event.RetainPrimary, event.LoadModule, event.CreateGraph:
 		// NVML is read at once, so that what these cost is told from what follows.
 		cookie.Behaviour = bpf.Urgent
@@ -204,7 +204,7 @@ func (r *row) cookie(index int) bpf.Cookie {
 		// A dry run makes buffers without memory by the thousand.
 		cookie.Behaviour, cookie.RequiredArgument = bpf.EntryOnly|bpf.Urgent, uint8(r.address-arg0)
 	case event.FreeBuffer:
-		cookie.Behaviour = bpf.EntryOnly | bpf.MinorStack
+		cookie.Behaviour = bpf.EntryOnly | bpf.NamesNoSite
 		if r.address == absent {
 			cookie.Behaviour |= bpf.FirstIsStruct
 		}
