@@ -63,7 +63,7 @@ func TestAnExceptionThrownThroughProbedCallsIsCaught(t *testing.T) {
 }
 
 // checksItself allocates, launches and frees on two threads until it is told to stop, and checks every
-// answer. Then it says whether its driver's code is as in the file.
+// answer. Then it says whether its libraries' code is as in their files.
 const checksItself = `
 	#include <link.h>
 	static CUcontext context;
@@ -75,18 +75,21 @@ const checksItself = `
 			CUdeviceptr address = allocate(4096);
 			OK(!address || cuLaunchKernel((CUfunction)host, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0) || cuMemcpyDtoH_v2(host, address, 1) || host[0]);
 			OK(cuMemFree_v2(address) || cuMemFree_v2(1) != 1 || cuMemAlloc_v2(&address, 1ULL << 50) != 2);
+			OK(munmap(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096) || munmap(host + 1, 0) != -1);
 			usleep(100);
 		}
 		return 0;
 	}
 	static int differs(struct dl_phdr_info *file, size_t size, void *unused) {
-		for (int i = 0; strstr(file->dlpi_name, "libcuda") && i < file->dlpi_phnum; i++) {
+		int found = 0, on_disk = open(file->dlpi_name, O_RDONLY);
+		for (int i = 0; on_disk >= 0 && i < file->dlpi_phnum; i++) {
 			const ElfW(Phdr) *s = &file->dlpi_phdr[i];
 			char text[s->p_flags & PF_X ? s->p_filesz : 1];
-			if (s->p_flags & PF_X && (pread(open(file->dlpi_name, O_RDONLY), text, sizeof text, s->p_offset) != sizeof text ||
-				memcmp(text, (char *)file->dlpi_addr + s->p_vaddr, sizeof text))) return 1;
+			found |= s->p_flags & PF_X && (pread(on_disk, text, sizeof text, s->p_offset) != sizeof text ||
+				memcmp(text, (char *)file->dlpi_addr + s->p_vaddr, sizeof text));
 		}
-		return 0;
+		close(on_disk);
+		return found;
 	}
 	int main(void) {
 		pthread_t threads[2];

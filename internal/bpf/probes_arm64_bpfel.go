@@ -338,10 +338,12 @@ const (
 	kernelMapTallies             = "tallies"
 	kernelMapThreads             = "threads"
 	kernelMapTorchPools          = "torch_pools"
+	kernelMapWithMappingProbes   = "with_mapping_probes"
 	kernelProgOnEntry            = "on_entry"
 	kernelProgOnExec             = "on_exec"
 	kernelProgOnExit             = "on_exit"
 	kernelProgOnFork             = "on_fork"
+	kernelProgOnMappingCall      = "on_mapping_call"
 	kernelProgOnReturn           = "on_return"
 	kernelProgOnStep             = "on_step"
 	kernelProgOnSyscallExit      = "on_syscall_exit"
@@ -414,6 +416,7 @@ type kernelProgramSpecs struct {
 	OnExec        *ebpf.ProgramSpec `ebpf:"on_exec"`
 	OnExit        *ebpf.ProgramSpec `ebpf:"on_exit"`
 	OnFork        *ebpf.ProgramSpec `ebpf:"on_fork"`
+	OnMappingCall *ebpf.ProgramSpec `ebpf:"on_mapping_call"`
 	OnReturn      *ebpf.ProgramSpec `ebpf:"on_return"`
 	OnStep        *ebpf.ProgramSpec `ebpf:"on_step"`
 	OnSyscallExit *ebpf.ProgramSpec `ebpf:"on_syscall_exit"`
@@ -423,16 +426,17 @@ type kernelProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type kernelMapSpecs struct {
-	CopiedCodes *ebpf.MapSpec `ebpf:"copied_codes"`
-	Gates       *ebpf.MapSpec `ebpf:"gates"`
-	Held        *ebpf.MapSpec `ebpf:"held"`
-	Processes   *ebpf.MapSpec `ebpf:"processes"`
-	Pythons     *ebpf.MapSpec `ebpf:"pythons"`
-	Records     *ebpf.MapSpec `ebpf:"records"`
-	Rules       *ebpf.MapSpec `ebpf:"rules"`
-	Tallies     *ebpf.MapSpec `ebpf:"tallies"`
-	Threads     *ebpf.MapSpec `ebpf:"threads"`
-	TorchPools  *ebpf.MapSpec `ebpf:"torch_pools"`
+	CopiedCodes       *ebpf.MapSpec `ebpf:"copied_codes"`
+	Gates             *ebpf.MapSpec `ebpf:"gates"`
+	Held              *ebpf.MapSpec `ebpf:"held"`
+	Processes         *ebpf.MapSpec `ebpf:"processes"`
+	Pythons           *ebpf.MapSpec `ebpf:"pythons"`
+	Records           *ebpf.MapSpec `ebpf:"records"`
+	Rules             *ebpf.MapSpec `ebpf:"rules"`
+	Tallies           *ebpf.MapSpec `ebpf:"tallies"`
+	Threads           *ebpf.MapSpec `ebpf:"threads"`
+	TorchPools        *ebpf.MapSpec `ebpf:"torch_pools"`
+	WithMappingProbes *ebpf.MapSpec `ebpf:"with_mapping_probes"`
 }
 
 // kernelVariableSpecs contains global variables before they are loaded into the kernel.
@@ -482,16 +486,17 @@ func (o *kernelObjects) Close() error {
 //
 // It can be passed to loadKernelObjects or ebpf.CollectionSpec.LoadAndAssign.
 type kernelMaps struct {
-	CopiedCodes *ebpf.Map `ebpf:"copied_codes"`
-	Gates       *ebpf.Map `ebpf:"gates"`
-	Held        *ebpf.Map `ebpf:"held"`
-	Processes   *ebpf.Map `ebpf:"processes"`
-	Pythons     *ebpf.Map `ebpf:"pythons"`
-	Records     *ebpf.Map `ebpf:"records"`
-	Rules       *ebpf.Map `ebpf:"rules"`
-	Tallies     *ebpf.Map `ebpf:"tallies"`
-	Threads     *ebpf.Map `ebpf:"threads"`
-	TorchPools  *ebpf.Map `ebpf:"torch_pools"`
+	CopiedCodes       *ebpf.Map `ebpf:"copied_codes"`
+	Gates             *ebpf.Map `ebpf:"gates"`
+	Held              *ebpf.Map `ebpf:"held"`
+	Processes         *ebpf.Map `ebpf:"processes"`
+	Pythons           *ebpf.Map `ebpf:"pythons"`
+	Records           *ebpf.Map `ebpf:"records"`
+	Rules             *ebpf.Map `ebpf:"rules"`
+	Tallies           *ebpf.Map `ebpf:"tallies"`
+	Threads           *ebpf.Map `ebpf:"threads"`
+	TorchPools        *ebpf.Map `ebpf:"torch_pools"`
+	WithMappingProbes *ebpf.Map `ebpf:"with_mapping_probes"`
 }
 
 func (m *kernelMaps) Close() error {
@@ -506,6 +511,7 @@ func (m *kernelMaps) Close() error {
 		m.Tallies,
 		m.Threads,
 		m.TorchPools,
+		m.WithMappingProbes,
 	)
 }
 
@@ -544,6 +550,7 @@ type kernelPrograms struct {
 	OnExec        *ebpf.Program `ebpf:"on_exec"`
 	OnExit        *ebpf.Program `ebpf:"on_exit"`
 	OnFork        *ebpf.Program `ebpf:"on_fork"`
+	OnMappingCall *ebpf.Program `ebpf:"on_mapping_call"`
 	OnReturn      *ebpf.Program `ebpf:"on_return"`
 	OnStep        *ebpf.Program `ebpf:"on_step"`
 	OnSyscallExit *ebpf.Program `ebpf:"on_syscall_exit"`
@@ -555,6 +562,7 @@ func (p *kernelPrograms) Close() error {
 		p.OnExec,
 		p.OnExit,
 		p.OnFork,
+		p.OnMappingCall,
 		p.OnReturn,
 		p.OnStep,
 		p.OnSyscallExit,

@@ -29,7 +29,7 @@ type Probes struct {
 	multi       bool
 }
 
-// Load loads the programs and starts following forks, execs, exits and mappings. No process is
+// Load loads the programs and starts following forks, execs and exits. No process is
 // watched yet. The error wraps os.ErrPermission if privileges are lacking.
 func Load(options Options) (*Probes, error) {
 	if err := CheckPrivileges(); err != nil {
@@ -44,9 +44,11 @@ func Load(options Options) (*Probes, error) {
 	}
 	p := &Probes{multi: !options.Classic && HaveUprobeMulti()}
 	if p.multi {
-		spec.Programs[kernelProgOnEntry].AttachType = ebpf.AttachTraceUprobeMulti
-		spec.Programs[kernelProgOnReturn].AttachType = ebpf.AttachTraceUprobeMulti
-		spec.Programs[kernelProgOnStep].AttachType = ebpf.AttachTraceUprobeMulti
+		for _, program := range spec.Programs {
+			if program.Type == ebpf.Kprobe {
+				program.AttachType = ebpf.AttachTraceUprobeMulti
+			}
+		}
 	}
 	if err := spec.LoadAndAssign(&p.objects, nil); err != nil {
 		return nil, fmt.Errorf("the kernel refused the eBPF programs (Linux 5.15 or later with BTF is needed): %w", err)
@@ -91,7 +93,7 @@ func (p *Probes) attachTracepoints() error {
 			return err
 		}
 	}
-	return p.tracepoints.add(link.AttachTracing(link.TracingOptions{Program: p.objects.OnSyscallExit}))
+	return nil
 }
 
 // Close unloads the programs. Function probes have to be closed by their owners.
@@ -165,7 +167,7 @@ func Now() uint64 {
 
 type links []io.Closer
 
-func (l *links) add(attached link.Link, err error) error {
+func (l *links) add(attached io.Closer, err error) error {
 	if err == nil {
 		*l = append(*l, attached)
 	}

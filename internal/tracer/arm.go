@@ -123,4 +123,5 @@ func (s *session) disarm(t *target) {
 		detach(probes)
 	}
 	clear(t.armed)
+	s.dropMappingProbes(t)
 }

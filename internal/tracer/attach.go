@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/llmtrace/llmtrace/internal/bpf"
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/process"
 )
 
@@ -34,6 +35,7 @@ func Attach(ctx context.Context, id int, options Options) (err error) {
 	// The probes go on before the census, so that what the census misses the probes see.
 	err = s.adoptTree(pid)
 	if err == nil {
+		s.spareSystemCalls(bpf.Now())
 		err = s.settle(ctx, firstLookLimit)
 	}
 	if ctx.Err() != nil {

@@ -55,13 +55,16 @@ func (s *session) startSurvey(now uint64) {
 	s.surveying = true
 	t.surveys.begin(now)
 	t.released = map[uint64]bool{}
-	space, mappedEarlier := t.space, slices.Clone(t.mappedEarlier)
+	space, mappedEarlier := t.space, slices.Clone(t.models.paths)
+	compare := s.mappingCheck(t)
 	s.aside(func() func() {
 		bodies := t.surveyor.survey(space, mappedEarlier)
+		reconcile := compare()
 		ended := bpf.Now()
 		return func() {
 			s.surveying = false
 			if s.targets[t.pid] == t {
+				reconcile()
 				t.surveys.end(ended, s.publish(t, bodies, now, ended))
 			}
 		}

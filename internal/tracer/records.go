@@ -3,14 +3,10 @@
 package tracer
 
 import (
-	"maps"
-	"os"
-	"slices"
 	"syscall"
 
 	"github.com/llmtrace/llmtrace/internal/bpf"
 	"github.com/llmtrace/llmtrace/internal/event"
-	"github.com/llmtrace/llmtrace/internal/tracer/internal/code"
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/ggml"
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/model"
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/probe"
@@ -68,6 +64,8 @@ func (s *session) handle(record bpf.Record) {
 		delete(t.ahead, header.Tid)
 	case bpf.KindLeaderExit:
 		t.leaderless = true
+		s.dropMappingProbes(t)
+		s.followMappings(t, header.Time)
 		if len(t.armed) > 0 && !s.probes.OutliveMainThread() {
 			s.emit(t.pid, &event.Gap{Reason: noMainThread})
 		}
@@ -87,43 +85,6 @@ func (t *target) preamble(tid uint32) *preamble {
 		t.ahead[tid] = &preamble{}
 	}
 	return t.ahead[tid]
-}
-
-func (s *session) file(t *target, file *bpf.FileMapping) {
-	if file.Executable == 0 {
-		t.preamble(file.Header.Tid).file = file.FullPath()
-		return
-	}
-	t.space = t.space.WithNew(t.files, process.Mapping{
-		Start: file.Address, End: file.Address + wholePages(file.Length), Offset: file.Offset, Path: file.FullPath(), Executable: true,
-	})
-	t.forgetUnmapped()
-	// There is no module if the descriptor was closed meanwhile, or a seccomp filter faked the call.
-	if module := t.space.Find(file.Address); module != nil && notableLibrary.MatchString(module.Name) {
-		s.updateSetup(t)
-		t.surveys.change(file.Header.Time)
-	}
-	s.armLate(t)
-}
-
-// forgetUnmapped keeps a process that maps code without end from growing its tables. No record
-// tells of code being unmapped.
-func (t *target) forgetUnmapped() {
-	const usual = 4096
-	if t.mappedCode++; t.mappedCode%usual != 0 {
-		return
-	}
-	if mappings, _ := process.ReadMappings(t.pid); len(mappings) > 0 {
-		t.space = slices.DeleteFunc(slices.Clone(t.space), func(m *code.Module) bool { return !mappings.IsCode(m.Start) })
-	}
-	gone := func(m *code.Module, _ bool) bool { return t.space.Find(m.Start) != m }
-	maps.DeleteFunc(t.examined, gone)
-	maps.DeleteFunc(t.steps.examined, gone)
-}
-
-func wholePages(bytes uint64) uint64 {
-	size := uint64(os.Getpagesize())
-	return (bytes + size - 1) / size * size
 }
 
 func (s *session) call(t *target, record bpf.Record) {
@@ -146,6 +107,8 @@ func (s *session) call(t *target, record bpf.Record) {
 	call.Stack = t.stacks.Resolve(t.space, record, &ahead.memory)
 
 	switch call.Op {
+	case event.CreateBuffer:
+		s.findMappingUnder(t, call)
 	case event.CreateContext, event.RetainPrimary:
 		// CUDA has read its environment by now.
 		s.updateSetup(t)
@@ -175,19 +138,14 @@ func (t *target) concernsModel(call *event.Call, record *bpf.Call, ahead *preamb
 		return true
 	case event.MapFile:
 		call.Label, call.Bytes = ahead.file, wholePages(call.Bytes)
-		if !model.IsFile(t.files, call.Label) {
-			return false
+		isModel := model.IsFile(t.files, call.Label)
+		if isModel && call.Code == 0 {
+			t.models.add(process.Mapping{Start: call.Address, End: call.Address + call.Bytes, Path: call.Label})
 		}
-		if call.Code == 0 {
-			const remembered = 64
-			t.modelMappings = append(t.modelMappings, process.Mapping{Start: call.Address, End: call.Address + call.Bytes})
-			others := slices.DeleteFunc(t.mappedEarlier, func(path string) bool { return path == call.Label })
-			t.mappedEarlier = slices.Insert(others[:min(len(others), remembered)], 0, call.Label)
-		}
-		return true
+		return isModel
 	case event.UnmapFile:
 		call.Bytes = wholePages(call.Bytes)
-		return t.unmap(call.Address, call.Address+call.Bytes)
+		return t.models.remove(call.Address, call.Address+call.Bytes)
 	case event.CreateBuffer:
 		call.Label, call.Handle = t.bufferType(call.Handle, isCode), 0
 		if call.Bytes == 0 || !ggml.IsHostType(call.Label) {
@@ -223,20 +181,4 @@ func (t *target) bufferType(address uint64, isCode func(uint64) bool) string {
 		t.bufferTypes[address] = ggml.TypeName(remote.Process(t.pid), address, isCode)
 	}
 	return t.bufferTypes[address]
-}
-
-// unmap takes a range out of the model mappings, and reports whether it touched any.
-func (t *target) unmap(start, end uint64) (touched bool) {
-	var left []process.Mapping
-	for _, m := range t.modelMappings {
-		touched = touched || m.Start < end && start < m.End
-		if m.Start < start {
-			left = append(left, process.Mapping{Start: m.Start, End: min(m.End, start)})
-		}
-		if m.End > end {
-			left = append(left, process.Mapping{Start: max(m.Start, end), End: m.End})
-		}
-	}
-	t.modelMappings = left
-	return touched
 }

@@ -22,6 +22,9 @@ func Run(command *exec.Cmd, started func(), options Options) (err error) {
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
 
+	if err := s.followSystemCalls(); err != nil {
+		return err
+	}
 	stopHolding, err := s.startHolding()
 	if err != nil {
 		return err

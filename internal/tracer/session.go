@@ -5,6 +5,7 @@ package tracer
 import (
 	"context"
 	"errors"
+	"io"
 	"runtime"
 	"sync"
 	"time"
@@ -33,6 +34,9 @@ type session struct {
 	// tensors is set when each of PyTorch's tensors is traced.
 	tensors bool
 	profile bool
+	// systemCalls is nil while every target has mapping probes of its own. It has been on since systemCallsSince.
+	systemCalls      io.Closer
+	systemCallsSince uint64
 
 	results   chan func()
 	closed    chan struct{}
@@ -106,6 +110,7 @@ func (s *session) step(wait time.Duration) error {
 		for _, t := range s.targets {
 			s.checkActivity(t, now)
 		}
+		s.spareSystemCalls(now)
 		return s.checkLosses()
 	}
 	return nil
@@ -209,6 +214,7 @@ func (s *session) close() error {
 		s.endProfile(t, s.horizon)
 		s.disarm(t)
 	}
+	s.leaveSystemCalls()
 	s.emitAt(bpf.Now(), 0, &event.Stop{LastLook: s.lastLook})
 	s.duties.Wait()
 	return errors.Join(err, s.reader.Close(), s.probes.Close())

@@ -9,7 +9,6 @@ import (
 	"github.com/llmtrace/llmtrace/internal/bpf"
 	"github.com/llmtrace/llmtrace/internal/event"
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/code"
-	"github.com/llmtrace/llmtrace/internal/tracer/internal/model"
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/probe"
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/process"
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/stack"
@@ -31,20 +30,17 @@ type target struct {
 	armed map[*code.Object]io.Closer
 	// examined holds the modules that need no more probes.
 	examined map[*code.Module]bool
-	// mappedCode counts its mappings of code.
-	mappedCode int
-	decoder    *probe.Decoder
-	stacks     *stack.Resolver
+	decoder  *probe.Decoder
+	stacks   *stack.Resolver
 	// ahead holds, for each thread, the records that belong to its next call.
 	ahead map[uint32]*preamble
 
 	// buffers holds the addresses of the live ggml buffers on the host that are known.
 	buffers map[uint64]bool
 	// bufferTypes names ggml's buffer types by address.
-	bufferTypes   map[uint64]string
-	modelMappings []process.Mapping
-	// mappedEarlier lists model files, the latest first.
-	mappedEarlier []string
+	bufferTypes map[uint64]string
+	models      mappedModels
+	mappings    mappingState
 
 	// surveyor is nil while the process shares its parent's memory.
 	surveyor *surveyor
@@ -65,7 +61,7 @@ func (s *session) announce(pid int, clock uint64, identity event.Process, files 
 		decoder: probe.NewDecoder(!identity.Preexisting), stacks: stack.NewResolver(s.stacks, s.probes),
 		surveyor: newSurveyor(pid, identity.Parent, files),
 		// Most children are gone before their first survey would be due.
-		surveys: schedule{began: clock, ended: clock},
+		surveys: schedule{began: clock, ended: clock}, mappings: mappingState{born: clock},
 	}
 	s.targets[pid] = t
 	s.emitAt(clock, pid, &identity)
@@ -75,6 +71,9 @@ func (s *session) announce(pid int, clock uint64, identity event.Process, files 
 // adopt starts watching a process that is running already.
 func (s *session) adopt(pid int) error {
 	if err := checkAccess(pid); err != nil {
+		return err
+	}
+	if err := s.followSystemCalls(); err != nil {
 		return err
 	}
 	files := process.NewFiles(pid, nil)
@@ -99,30 +98,14 @@ func (s *session) adopt(pid int) error {
 	identity.Preexisting = true
 	// The time of adoption has parents surveyed before their children.
 	t := s.announce(pid, bpf.Now(), identity, files)
-	t.space, t.modelMappings = t.space.WithAll(files, mappings), models
-	for _, mapping := range models {
-		s.emit(pid, mappedBefore(mapping))
-	}
+	t.space = t.space.WithAll(files, mappings)
+	s.addUnseenModels(t, modelMappings(files, mappings))
 	if c := containerOf(pid); c != nil {
 		s.emit(pid, c)
 	}
 	s.updateSetup(t)
+	s.armMappings(t)
 	return s.arm(t, false)
-}
-
-func modelMappings(files *process.Files, mappings process.Mappings) []process.Mapping {
-	var models []process.Mapping
-	for _, mapping := range mappings {
-		if mayBeModel(mapping) && model.IsFile(files, mapping.Path) {
-			models = append(models, mapping)
-		}
-	}
-	return models
-}
-
-// mappedBefore stands for a call that nobody saw, and so has no name.
-func mappedBefore(m process.Mapping) *event.Call {
-	return &event.Call{Op: event.MapFile, Memory: event.HostMemory, Address: m.Start, Bytes: m.End - m.Start, Device: event.UnknownDevice, Label: m.Path}
 }
 
 func (s *session) fork(record *bpf.Lifecycle) {
@@ -134,12 +117,13 @@ func (s *session) fork(record *bpf.Lifecycle) {
 	identity := parent.identity
 	identity.Parent, identity.Preexisting, identity.Forked = parent.pid, false, true
 	t := s.announce(pid, record.Header.Time, identity, process.NewFiles(pid, parent.files))
-	t.space = parent.space
+	t.space, t.models = parent.space, parent.models.forChild()
 	if record.SharesMemory {
 		// The parent's probes fire in it, and probes of its own would fire in the parent.
 		t.surveyor = nil
 		return
 	}
+	s.followMappings(t, record.Header.Time)
 	s.updateSetup(t)
 	s.armLate(t)
 }
@@ -153,6 +137,7 @@ func (s *session) exec(record *bpf.Lifecycle) {
 		inherited, identity.Parent = old.files, old.identity.Parent
 		s.endSteps(old)
 		s.endProfile(old, record.Header.Time)
+		s.dropMappingProbes(old)
 	}
 	t := s.announce(pid, record.Header.Time, identity, process.NewFiles(pid, inherited))
 	if old != nil && record.NewLeader {
@@ -167,6 +152,7 @@ func (s *session) exec(record *bpf.Lifecycle) {
 	if old != nil {
 		t.lost = old.lost
 	}
+	s.followMappings(t, record.Header.Time)
 	// The kernel maps the executable and the loader itself, so no record tells of them.
 	mappings, _ := process.ReadMappings(pid)
 	t.space = t.space.WithAll(t.files, mappings)

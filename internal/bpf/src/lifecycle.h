@@ -9,6 +9,14 @@ struct {
 	__type(value, u32);
 } held SEC(".maps");
 
+// The processes whose mappings are reported by probes of their own, and not by the tracepoint.
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 8192);
+	__type(key, u32);
+	__type(value, bool);
+} with_mapping_probes SEC(".maps");
+
 static __always_inline struct lifecycle *reserve_lifecycle(enum record_kind kind, u32 pid)
 {
 	struct lifecycle *record = bpf_ringbuf_reserve(&records, sizeof(*record), 0);
@@ -38,8 +46,9 @@ static __noinline void hold(u32 pid)
 		bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
 }
 
-static __always_inline void forget_runtimes(u32 pid)
+static __always_inline void forget_program(u32 pid)
 {
+	bpf_map_delete_elem(&with_mapping_probes, &pid);
 	bpf_map_delete_elem(&pythons, &pid);
 	bpf_map_delete_elem(&torch_pools, &pid);
 }
@@ -84,7 +93,7 @@ int on_exec(struct bpf_raw_tracepoint_args *context)
 		return 0;
 	u32 old_thread = context->args[1];
 	bpf_map_delete_elem(&threads, &old_thread);
-	forget_runtimes(pid);
+	forget_program(pid);
 	u64 lost = process->lost;
 	__builtin_memset(process, 0, sizeof(*process));
 	process->image = bpf_ktime_get_ns();
@@ -136,7 +145,7 @@ int on_exit(struct bpf_raw_tracepoint_args *context)
 	// Several threads can each see that none is left. Only one of them deletes the entry.
 	if (BPF_CORE_READ(signal, live.counter) || bpf_map_delete_elem(&processes, &pid))
 		return 0;
-	forget_runtimes(pid);
+	forget_program(pid);
 	struct lifecycle *record = reserve_lifecycle(RECORD_EXIT, pid);
 	if (!record)
 		return 0;

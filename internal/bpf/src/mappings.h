@@ -82,42 +82,32 @@ static __always_inline void map_code(struct process *process, u32 pid, u64 addre
 	}
 }
 
-// This runs for every system call of the machine, so it leaves early.
-SEC("tp_btf/sys_exit")
-int on_syscall_exit(u64 *context)
+static __always_inline bool is_notable(struct process *process, u64 number, const u64 args[6], bool failed)
 {
-	struct pt_regs *regs = (void *)context[0];
-	u64 number = SYSCALL_NUMBER(regs), result = context[1];
-	bool in_child = (number == SYS_clone || number == SYS_clone3 || number == SYS_fork) && !result;
-	if (number != SYS_mmap && number != SYS_munmap && !in_child)
-		return 0;
-	u32 pid = current_pid();
-	struct process *process = watched(pid);
-	if (!process)
-		return 0;
+	if (number == SYS_munmap)
+		return !failed && args[0] < process->files_high && args[0] + args[1] > process->files_low;
+	if (args[3] & MAP_ANONYMOUS)
+		return false;
+	// MAP_DENYWRITE is the dynamic loader's mark on a library's other segments.
+	return args[2] & PROT_EXEC ? !failed : !(args[3] & MAP_DENYWRITE);
+}
 
-	if (in_child) {
-		if (process->newborn && process->maps_probed_library)
-			hold(pid);
-		process->newborn = false;
-		return 0;
-	}
-
+// Reports an mmap or munmap that has just ended, unless the other of the two programs below is to.
+static __always_inline void report_mapping(struct pt_regs *regs, u64 number, u64 result, bool by_own_probe)
+{
 	u64 args[6] = {SYSCALL_ARGS(regs)};
 	bool failed = result >= (u64)-MAX_ERRNO;
-	if (number == SYS_munmap) {
-		if (failed || args[0] >= process->files_high || args[0] + args[1] <= process->files_low)
-			return 0;
-	} else if (args[3] & MAP_ANONYMOUS) {
-		return 0;
-	} else if (args[2] & PROT_EXEC) {
-		if (!failed)
-			map_code(process, pid, result, args);
-		return 0;
-	} else if (args[3] & MAP_DENYWRITE) {
-		// The dynamic loader's mark on a library's other segments.
-		return 0;
-	} else {
+	u32 pid = current_pid();
+	struct process *process = watched(pid);
+	if (!process || !is_notable(process, number, args, failed))
+		return;
+	if (bpf_map_lookup_elem(&with_mapping_probes, &pid) ? !by_own_probe : by_own_probe)
+		return;
+	if (number == SYS_mmap && args[2] & PROT_EXEC) {
+		map_code(process, pid, result, args);
+		return;
+	}
+	if (number == SYS_mmap) {
 		send_file(process, pid, result, args);
 		if (!failed && (!process->files_high || result < process->files_low))
 			process->files_low = result;
@@ -127,7 +117,7 @@ int on_syscall_exit(u64 *context)
 
 	struct thread *thread = known_thread() ?: new_thread(process, pid);
 	if (!thread)
-		return 0;
+		return;
 	start_call(thread, number == SYS_mmap ? ROW_MMAP : ROW_MUNMAP, args);
 	if (failed)
 		thread->call.code = -result;
@@ -136,5 +126,37 @@ int on_syscall_exit(u64 *context)
 	recover_return_address(thread);
 	start_cursor(&thread->cursor, regs);
 	send_call(process, thread, number == SYS_munmap ? BEHAVIOUR_NAMES_NO_SITE : 0);
+}
+
+// A child is held as it first returns to user space, since its parent's probes are not its own.
+static __always_inline void hold_if_newborn(void)
+{
+	u32 pid = current_pid();
+	struct process *process = watched(pid);
+	if (!process)
+		return;
+	if (process->newborn && process->maps_probed_library)
+		hold(pid);
+	process->newborn = false;
+}
+
+// This runs for every system call of the machine, so it is attached only while some process needs it.
+SEC("tp_btf/sys_exit")
+int on_syscall_exit(u64 *context)
+{
+	struct pt_regs *regs = (void *)context[0];
+	u64 number = SYSCALL_NUMBER(regs), result = context[1];
+	if (number == SYS_mmap || number == SYS_munmap)
+		report_mapping(regs, number, result, false);
+	else if ((number == SYS_clone || number == SYS_clone3 || number == SYS_fork) && !result)
+		hold_if_newborn();
+	return 0;
+}
+
+// This is put just after the system call instruction, whose number is the cookie.
+SEC("uprobe")
+int on_mapping_call(struct pt_regs *regs)
+{
+	report_mapping(regs, bpf_get_attach_cookie(regs), REG_RESULT(regs), true);
 	return 0;
 }
