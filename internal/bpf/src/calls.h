@@ -49,10 +49,12 @@ static __always_inline bool output_call(struct thread *thread, u32 behaviour)
 }
 
 // Sends thread->call, with the stack at thread->cursor.
-static __noinline void send_call(struct process *process, struct thread *thread, u32 behaviour)
+static __always_inline void send_call(struct process *process, struct thread *thread, u32 behaviour)
 {
 	struct call *call = &thread->call;
-	call->header.time = bpf_ktime_get_ns();
+	// A failed release takes back its entry, and keeps that time.
+	if (!(behaviour & BEHAVIOUR_RELEASES && call->code))
+		call->header.time = bpf_ktime_get_ns();
 	call->image = process->image;
 	call->depth = thread->depth;
 	call->frames = call->python_frames = 0;
