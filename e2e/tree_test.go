@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -101,15 +103,33 @@ const reportsItsProbe = `
 		}
 	}`
 
+// wantClean waits, since the kernel removes probes a moment after their owner has ended.
+func wantClean(t *testing.T, log func(testing.TB) string, pid int) {
+	t.Helper()
+	eventually(t, "the target answers with no probe in it", func() bool {
+		signal(t, pid, syscall.SIGUSR1)
+		return strings.HasSuffix(log(t), fmt.Sprintf("clean %d\n", pid))
+	})
+}
+
+func TestClassicProbesAndTheirSweeperGoAfterADetach(t *testing.T) {
+	env := append(oneGPU(t), "STARTED_BY="+t.TempDir())
+	target := startAt(t, "1 clean", env[:len(env)-1], compile(t, reportsItsProbe))
+	attached := attach(t, env, target.Pid, "--classic-probes")
+	advance(t, target, "2 probed")
+	wantSame(t, "the bytes allocated", under(holder(t, attached.detach(t)), "main").LiveBytes, 100)
+	wantClean(t, target.Log, target.Pid)
+	eventually(t, "nothing that llmtrace started is left", func() bool {
+		environments, _ := filepath.Glob("/proc/[0-9]*/environ")
+		return !slices.ContainsFunc(environments, func(path string) bool {
+			text, _ := os.ReadFile(path)
+			return strings.Contains(string(text), env[len(env)-1])
+		})
+	})
+}
+
 func TestSIGKILLLeavesTheTargetRunningWithNoProbe(t *testing.T) {
 	program := compile(t, reportsItsProbe)
-	wantClean := func(t *testing.T, log func(testing.TB) string, pid int) {
-		// The kernel removes probes a moment after their owner has died.
-		eventually(t, "the target answers with no probe in it", func() bool {
-			signal(t, pid, syscall.SIGUSR1)
-			return strings.HasSuffix(log(t), fmt.Sprintf("clean %d\n", pid))
-		})
-	}
 	t.Run("attach", func(t *testing.T) {
 		machine := testbed.StandIn(t, testbed.StandInOptions{})
 		target := startAt(t, "1 clean", machine.Env, program)

@@ -3,12 +3,16 @@ package bpf
 import (
 	"errors"
 	"io"
+	"os"
 	"runtime"
 	"slices"
+	"strconv"
+	"strings"
 	"unsafe"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
 )
 
 // Cookie tells the programs how to treat a function. src/records.h documents it.
@@ -99,6 +103,22 @@ func (p *Probes) attach(path string, pid int, all ...places) (io.Closer, error) 
 
 // DetachesAtOnce reports whether closing what Attach gave takes all its probes off in one step.
 func (p *Probes) DetachesAtOnce() bool { return p.multi }
+
+// ClassicLinks returns a new descriptor of each classic probe. A probe stays until all its descriptors are closed.
+func (p *Probes) ClassicLinks() (copies []*os.File) {
+	descriptors, _ := os.ReadDir("/proc/self/fdinfo")
+	for _, descriptor := range descriptors {
+		info, _ := os.ReadFile("/proc/self/fdinfo/" + descriptor.Name())
+		if !strings.Contains(string(info), "link_type:\tperf") {
+			continue
+		}
+		number, _ := strconv.Atoi(descriptor.Name())
+		if copied, err := unix.FcntlInt(uintptr(number), unix.F_DUPFD_CLOEXEC, 0); err == nil {
+			copies = append(copies, os.NewFile(uintptr(copied), "probe"))
+		}
+	}
+	return copies
+}
 
 // OutliveMainThread reports whether probes go on firing once their process's main thread has exited.
 // None can be attached after that.

@@ -5,7 +5,6 @@ package tracer
 import (
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -115,12 +114,9 @@ func (s *session) armLate(t *target) {
 	}
 }
 
-// detach removes probes in the background, since the kernel takes a while over each.
-func detach(probes io.Closer) { go func() { _ = probes.Close() }() }
-
 func (s *session) disarm(t *target) {
 	for _, probes := range t.armed {
-		detach(probes)
+		s.detach(probes)
 	}
 	clear(t.armed)
 	s.dropMappingProbes(t)

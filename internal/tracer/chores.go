@@ -17,6 +17,7 @@ import (
 const (
 	guardianName     = "llmtrace-guardian"
 	seccompTrialName = "llmtrace-seccomp-trial"
+	sweeperName      = "llmtrace-sweeper"
 )
 
 // DoChore does the job for which this process was started, if it was started for one, and exits.
@@ -27,6 +28,8 @@ func DoChore() {
 		os.Exit(guard())
 	case seccompTrialName:
 		os.Exit(trySeccomp())
+	case sweeperName:
+		os.Exit(sweep())
 	}
 }
 

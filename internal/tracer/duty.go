@@ -203,13 +203,13 @@ func (d *duty) detach() {
 	attached := d.attached
 	d.attached = nil
 	d.mutex.Unlock()
-	var closing sync.WaitGroup
+	var off sync.WaitGroup
 	for _, probes := range attached {
-		if closing.Go(func() { _ = probes.Close() }); !d.probes.DetachesAtOnce() {
-			closing.Wait()
+		if off.Go(func() { _ = probes.Close() }); !d.probes.DetachesAtOnce() {
+			off.Wait()
 		}
 	}
-	closing.Wait()
+	off.Wait()
 }
 
 func (d *duty) resume() {

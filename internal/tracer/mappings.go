@@ -131,7 +131,7 @@ func mappingFiles(space code.Space) (files []bpf.MappingFile) {
 func (s *session) dropMappingProbes(t *target) {
 	if t.mappings.probes != nil {
 		s.probes.ForgetMappingProbes(t.pid)
-		detach(t.mappings.probes)
+		s.detach(t.mappings.probes)
 		t.mappings.probes = nil
 	}
 }

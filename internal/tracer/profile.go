@@ -50,7 +50,7 @@ func (s *session) armProfile(t *target, object *code.Object) (err error) {
 			d := p.duties[work]
 			s.duties.Go(func() {
 				d.run()
-				go d.detach()
+				s.detaching.Go(d.detach)
 			})
 		}
 		if err := p.duties[work].add(workLibrary{object, points}); err != nil {
@@ -96,7 +96,7 @@ func (s *session) endProfile(t *target, clock uint64) {
 		}
 	}
 	for _, probes := range t.profile.lookups {
-		detach(probes)
+		s.detach(probes)
 	}
 	t.profile = profileState{}
 }

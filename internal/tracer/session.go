@@ -43,8 +43,10 @@ type session struct {
 	sampling  schedule
 	surveying bool
 	// duties use the probes' maps, which must outlast them.
-	duties   sync.WaitGroup
-	checkups schedule
+	duties sync.WaitGroup
+	// detaching counts the probes that are coming off.
+	detaching sync.WaitGroup
+	checkups  schedule
 	// deviceErrors is nil without NVML.
 	deviceErrors func() []event.DeviceError
 
@@ -205,14 +207,17 @@ func (s *session) lookOnceMore() error {
 }
 
 // close ends the stream. The probes go on coming off in the background, so that the report need not
-// wait for them; the process cannot exit before they have.
+// wait for them.
 func (s *session) close() error {
 	err := errors.Join(s.drain(0), s.checkLosses())
 	close(s.closed)
+	defer s.startSweeper()()
 	for _, t := range s.targets {
 		s.endSteps(t)
 		s.endProfile(t, s.horizon)
 		s.disarm(t)
+		// Probes that have yet to come off then do nothing.
+		s.probes.Unwatch(t.pid)
 	}
 	s.leaveSystemCalls()
 	s.emitAt(bpf.Now(), 0, &event.Stop{LastLook: s.lastLook})

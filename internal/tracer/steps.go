@@ -119,7 +119,7 @@ func (s *session) explainSteps(t *target, problem string) {
 func (s *session) endSteps(t *target) {
 	if probes := t.steps.probes; probes != nil {
 		t.steps.tracker.Flush()
-		detach(probes)
+		s.detach(probes)
 	}
 	t.steps = stepState{}
 }
