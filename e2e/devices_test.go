@@ -91,3 +91,71 @@ func TestAContextFromBeforeTheAttachIsNeverTakenForDeviceZero(t *testing.T) {
 		})
 	}
 }
+
+// wantAsNVMLHasIt checks a device that holds one context and nothing that is rounded.
+func wantAsNVMLHasIt(t *testing.T, p *attribution.Process, space string, bytes int64) {
+	t.Helper()
+	device := spaceOf(t, p, space)
+	wantBytes(t, "NVML's figure for "+space, device.DriverReported, testbed.ContextBytes+bytes, attribution.Measured)
+	wantBytes(t, "the allocations on "+space, device.Classes[attribution.Other], bytes, attribution.Measured)
+}
+
+func TestMemoryFromAStreamIsOnTheStreamsDevice(t *testing.T) {
+	program := compile(t, `
+		int main(void) {
+			CUstream first, second, brief;
+			void *p;
+			OK(cudaSetDevice(0) || cudaStreamCreateWithFlags(&first, 0) || cuStreamCreate(&brief, 0));
+			settle();
+			OK(cudaSetDevice(1) || cuStreamCreateWithPriority(&second, 0, 0));
+			settle();
+			OK(cudaMallocAsync(&p, 2 * MIB, first) || cuMemAllocAsync_ptsz((CUdeviceptr *)&p, 4 * MIB, brief));
+			OK(cudaMallocAsync(&p, 8 * MIB, CU_STREAM_PER_THREAD));
+			OK(cudaStreamDestroy(brief) || cuStreamCreate(&brief, 0) || cudaSetDevice(0));
+			OK(cuMemAllocAsync((CUdeviceptr *)&p, 16 * MIB, second) || cudaMallocAsync(&p, 32 * MIB, brief));
+			OK(cudaMallocAsync(&p, 64 * MIB, CU_STREAM_LEGACY));
+			settle();
+		}`)
+	p := holder(t, reportOn(t, record(t, testbed.StandIn(t, testbed.StandInOptions{Devices: 2}).Env, program), "--at", "end"))
+	wantAsNVMLHasIt(t, p, "cuda:0", (2+4+64)*mib)
+	wantAsNVMLHasIt(t, p, "cuda:1", (8+16+32)*mib)
+}
+
+func TestAStreamFromBeforeTheAttachIsNeverTakenForTheThreads(t *testing.T) {
+	program := compile(t, `
+		int main(int count, char **arguments) {
+			CUstream first, last;
+			void *p;
+			OK(cudaSetDevice(0) || cuStreamCreate(&first, 0) || cudaSetDevice(atoi(arguments[1])) || cuStreamCreate(&last, 0));
+			checkpoint("loaded");
+			OK(cudaSetDevice(0) || cudaMallocAsync(&p, 2 * MIB, last));
+			settle();
+			OK(cudaMallocAsync(&p, 4 * MIB, first));
+			settle();
+			checkpoint("grown");
+		}`)
+	for name, c := range map[string]struct {
+		options testbed.StandInOptions
+		last    string
+		want    map[string]int64
+	}{
+		"one device":        {testbed.StandInOptions{}, "0", map[string]int64{"cuda:0": 6 * mib}},
+		"one device of two": {testbed.StandInOptions{Devices: 2}, "0", map[string]int64{"cuda:0": 6 * mib}},
+		"two devices":       {testbed.StandInOptions{Devices: 2}, "1", map[string]int64{"cuda:0": 4 * mib, "cuda:1": 2 * mib}},
+		"two without NVML":  {testbed.StandInOptions{Devices: 2, NoNVML: true}, "1", map[string]int64{"cuda:?": 6 * mib}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			machine := testbed.StandIn(t, c.options)
+			target := startAt(t, "loaded", machine.Env, program, c.last)
+			attached := attach(t, machine.Env, target.Pid)
+			advance(t, target, "grown")
+			p := holder(t, attached.detach(t))
+			for space, bytes := range c.want {
+				wantBytes(t, space, spaceOf(t, p, space).Total, bytes, attribution.Measured)
+			}
+			if len(p.Memory) != len(c.want) {
+				t.Errorf("the spaces are %s", dump(p.Memory))
+			}
+		})
+	}
+}

@@ -50,6 +50,8 @@ typedef unsigned long long CUdeviceptr;
 typedef unsigned long long CUmemGenericAllocationHandle;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUstream_st *CUstream, *cudaStream_t;
+#define CU_STREAM_LEGACY ((CUstream)1)
+#define CU_STREAM_PER_THREAD ((CUstream)2)
 typedef struct CUmemPoolHandle_st *CUmemoryPool, *cudaMemPool_t;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUlib_st *CUlibrary;
@@ -152,6 +154,9 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream);
 CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t size);
 CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t size);
 CUresult cuMemcpy2D_v2(const CUDA_MEMCPY2D *plane);
+CUresult cuStreamCreate(CUstream *stream, unsigned flags);
+CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority);
+CUresult cuStreamDestroy_v2(CUstream stream);
 CUresult cuStreamSynchronize(CUstream stream);
 
 // The runtime's codes equal the driver's wherever the stand-in can fail.
@@ -187,6 +192,8 @@ cudaError_t cudaMemcpy(void *to, const void *from, size_t size, int direction);
 cudaError_t cudaMemcpy2DAsync(char *to, size_t to_pitch, const char *from, size_t from_pitch, size_t width, size_t height,
                               int direction, cudaStream_t stream);
 cudaError_t cudaLaunchKernel(const void *stub, ...);
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags);
+cudaError_t cudaStreamDestroy(cudaStream_t stream);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
 
 typedef struct cublasContext *cublasHandle_t;

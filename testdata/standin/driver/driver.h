@@ -37,6 +37,7 @@ struct CUctx_st {
 };
 
 CUresult current_context(CUcontext *context);
+CUresult stream_device(CUstream stream, CUdevice *device);
 
 enum kind { DEVICE_MEMORY, MANAGED_MEMORY, PINNED_MEMORY, REGISTERED_MEMORY, MODULE, LIBRARY, GRAPH_EXECUTABLE };
 

@@ -10,11 +10,11 @@ struct CUmemPoolHandle_st {
 
 static struct CUmemPoolHandle_st default_pools[MAX_GPUS];
 
-static CUresult allocate(CUdeviceptr *address, size_t size, CUmemoryPool pool) {
+static CUresult allocate(CUdeviceptr *address, size_t size, CUmemoryPool pool, CUstream stream) {
   ENTER();
-  CUcontext context;
-  TRY(current_context(&context));
-  return allocate_on_device(address, size, DEVICE_MEMORY, pool ? pool->device : context->device, NULL);
+  CUdevice device;
+  TRY(stream_device(stream, &device));
+  return allocate_on_device(address, size, DEVICE_MEMORY, pool ? pool->device : device, NULL);
 }
 
 static CUresult release(CUdeviceptr address) {
@@ -22,17 +22,17 @@ static CUresult release(CUdeviceptr address) {
   return !address || resource_destroy(address, DEVICE_MEMORY) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) { return allocate(address, size, NULL); }
-CUresult cuMemAllocAsync_ptsz(CUdeviceptr *address, size_t size, CUstream stream) { return allocate(address, size, NULL); }
+CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) { return allocate(address, size, NULL, stream); }
+CUresult cuMemAllocAsync_ptsz(CUdeviceptr *address, size_t size, CUstream stream) { return allocate(address, size, NULL, stream); }
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) { return release(address); }
 CUresult cuMemFreeAsync_ptsz(CUdeviceptr address, CUstream stream) { return release(address); }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t size, CUmemoryPool pool, CUstream stream) {
-  return pool ? allocate(address, size, pool) : CUDA_ERROR_INVALID_VALUE;
+  return pool ? allocate(address, size, pool, stream) : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *address, size_t size, CUmemoryPool pool, CUstream stream) {
-  return pool ? allocate(address, size, pool) : CUDA_ERROR_INVALID_VALUE;
+  return pool ? allocate(address, size, pool, stream) : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {

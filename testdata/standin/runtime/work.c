@@ -24,7 +24,15 @@ cudaError_t cudaMemcpy2DAsync(char *to, size_t to_pitch, const char *from, size_
   return cudaSuccess;
 }
 
-// Streams, events, graphs and kernel images have no state, so one handle serves for all.
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags) { return IN_CONTEXT(cuStreamCreate(stream, flags)); }
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t *stream, unsigned flags, int priority) {
+  return IN_CONTEXT(cuStreamCreateWithPriority(stream, flags, priority));
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) { return cudart_remember(cuStreamDestroy_v2(stream)); }
+
+// Events, graphs and kernel images have no state, so one handle serves for all.
 static void *stateless;
 
 static cudaError_t give_handle(void **handle) {
@@ -32,9 +40,7 @@ static cudaError_t give_handle(void **handle) {
   return cudaSuccess;
 }
 
-cudaError_t cudaStreamCreateWithFlags(void **stream, unsigned flags) { return give_handle(stream); }
 cudaError_t cudaEventCreateWithFlags(void **event, unsigned flags) { return give_handle(event); }
-cudaError_t cudaStreamCreateWithPriority(void **stream, unsigned flags, int priority) { return give_handle(stream); }
 cudaError_t cudaGraphCreate(cudaGraph_t *graph, unsigned flags) { return give_handle((void **)graph); }
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return cudaSuccess; }
 void **__cudaRegisterFatBinary(void *image) { return &stateless; }
@@ -91,5 +97,4 @@ SUCCEEDS(cudaMemcpyPeerAsync)
 SUCCEEDS(cudaMemset)
 SUCCEEDS(cudaMemsetAsync)
 SUCCEEDS(cudaSetDeviceFlags)
-SUCCEEDS(cudaStreamDestroy)
 SUCCEEDS(cudaStreamWaitEvent)

@@ -13,7 +13,12 @@ type Decoder struct {
 	threads       map[uint32]*thread
 	// places holds the contexts and pools whose device is known.
 	places map[uint64]place
+	// streams holds the live streams that were seen being made.
+	streams map[uint64]stream
 }
+
+// maxHandles bounds each table of handles. The device of one past it is unknown.
+const maxHandles = 1 << 16
 
 type place struct {
 	memory event.Memory
@@ -33,7 +38,7 @@ type thread struct {
 
 // NewDecoder returns a decoder for one process.
 func NewDecoder(seenFromStart bool) *Decoder {
-	return &Decoder{seenFromStart: seenFromStart, threads: map[uint32]*thread{}, places: map[uint64]place{}}
+	return &Decoder{seenFromStart: seenFromStart, threads: map[uint32]*thread{}, places: map[uint64]place{}, streams: map[uint64]stream{}}
 }
 
 // ForgetThread drops the state of a thread that has ended.
@@ -53,7 +58,7 @@ func (d *Decoder) Decode(record *bpf.Call) *event.Call {
 
 	r, t := &rows[record.Row], d.thread(record.Header.Tid)
 	if r.selects != 0 {
-		d.follow(t, r.selects, record)
+		d.follow(t, r, record)
 		return nil
 	}
 	t.justSetContext = false
@@ -122,11 +127,18 @@ func (d *Decoder) locate(call *event.Call, r *row, t *thread, record *bpf.Call) 
 	case r.op == event.Allocate && call.Handle != 0:
 		// A pool can be on any device.
 		call.Context = 0
-	case r.library == HIP:
-		call.Device = d.hipDevice(t)
+	case r.stream.of(record) > lastDefaultStream:
+		d.locateByStream(call, r.library, r.stream.of(record))
 	default:
-		call.Device = d.cudaDevice(t, r.library == Runtime || record.Depth > 1)
+		call.Device = d.currentDevice(t, r, record)
 	}
+}
+
+func (d *Decoder) currentDevice(t *thread, r *row, record *bpf.Call) int {
+	if r.library == HIP {
+		return d.hipDevice(t)
+	}
+	return d.cudaDevice(t, r.library == Runtime || record.Depth > 1)
 }
 
 // cudaDevice returns a thread's current device, if that is known.
@@ -161,16 +173,18 @@ func (d *Decoder) learn(call *event.Call, t *thread) {
 	}
 }
 
-// notePlace leaves the device of one past the limit unknown.
 func (d *Decoder) notePlace(handle uint64, at place) {
-	const maxPlaces = 1 << 16
-	if _, known := d.places[handle]; known || len(d.places) < maxPlaces {
+	if _, known := d.places[handle]; known || len(d.places) < maxHandles {
 		d.places[handle] = at
 	}
 }
 
-func (d *Decoder) follow(t *thread, change selection, record *bpf.Call) {
-	switch argument := record.Args[0]; change {
+func (d *Decoder) follow(t *thread, r *row, record *bpf.Call) {
+	switch argument := record.Args[0]; r.selects {
+	case makeStream:
+		d.noteStream(t, r, record)
+	case destroyStream:
+		delete(d.streams, argument)
 	case setContext:
 		t.pop()
 		if argument != 0 {
@@ -197,7 +211,7 @@ func (d *Decoder) follow(t *thread, change selection, record *bpf.Call) {
 			t.push(0)
 		}
 	}
-	t.justSetContext = change == setContext && record.Depth > 0
+	t.justSetContext = r.selects == setContext && record.Depth > 0
 }
 
 func (t *thread) context() uint64 {

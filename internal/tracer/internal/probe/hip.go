@@ -10,7 +10,7 @@ var hipRows = []row{
 	{symbols: "hipMallocPitch", op: event.Allocate, memory: device, address: result, pitched: true},
 	{symbols: "hipMemAllocPitch", op: event.Allocate, memory: device, address: result, pitched: true},
 	{symbols: "hipMallocManaged", op: event.Allocate, memory: device, address: result, bytes: arg1},
-	{symbols: "hipMallocAsync", op: event.Allocate, memory: device, address: result, bytes: arg1},
+	{symbols: "hipMallocAsync", op: event.Allocate, memory: device, address: result, bytes: arg1, stream: arg2},
 	{symbols: "hipMallocFromPoolAsync", op: event.Allocate, memory: device, address: result, bytes: arg1, handle: arg2},
 	{symbols: "hipFree", op: event.Free, memory: device, address: arg0},
 	{symbols: "hipFreeAsync", op: event.Free, memory: device, address: arg0},
@@ -33,6 +33,11 @@ var hipRows = []row{
 	{symbols: "hipMemPoolCreate", op: event.OpenPool, memory: device, handle: result, location: arg1, locationOffset: 8},
 	{symbols: "hipDeviceGetDefaultMemPool", op: event.OpenPool, memory: device, handle: result, device: arg1},
 	{symbols: "hipDeviceGetMemPool", op: event.OpenPool, memory: device, handle: result, device: arg1},
+
+	{symbols: "hipStreamCreate", selects: makeStream, handle: result},
+	{symbols: "hipStreamCreateWithFlags", selects: makeStream, handle: result},
+	{symbols: "hipStreamCreateWithPriority", selects: makeStream, handle: result},
+	{symbols: "hipStreamDestroy", selects: destroyStream},
 
 	{symbols: "hipDeviceReset", op: event.ResetDevice, memory: device},
 	{symbols: "hipSetDevice", selects: setHIPDevice},

@@ -24,7 +24,7 @@ const (
 	result
 )
 
-// selection is a change to a thread's current context or device.
+// selection is a change to a thread's current context or device, or to the streams that stand for one.
 type selection uint8
 
 const (
@@ -33,6 +33,8 @@ const (
 	popContext
 	setDevice
 	setHIPDevice
+	makeStream
+	destroyStream
 )
 
 // row describes one function.
@@ -44,6 +46,8 @@ type row struct {
 	memory                         event.Memory
 	address, bytes, handle, device operand
 	selects                        selection
+	// stream is set where the memory is on a stream's device, whichever is current.
+	stream operand
 	// pitched functions write a row's length through arg1 and take the width and height after it.
 	pitched bool
 	// location points, locationOffset bytes in, to a CUmemLocation.
@@ -65,7 +69,7 @@ var driverRows = []row{
 	{symbols: "cuMemAlloc_v2", op: event.Allocate, memory: device, address: result, bytes: arg1},
 	{symbols: "cuMemAllocPitch_v2", op: event.Allocate, memory: device, address: result, pitched: true},
 	{symbols: "cuMemAllocManaged", op: event.Allocate, memory: device, address: result, bytes: arg1},
-	{symbols: "cuMemAllocAsync cuMemAllocAsync_ptsz", op: event.Allocate, memory: device, address: result, bytes: arg1},
+	{symbols: "cuMemAllocAsync cuMemAllocAsync_ptsz", op: event.Allocate, memory: device, address: result, bytes: arg1, stream: arg2},
 	{symbols: "cuMemAllocFromPoolAsync cuMemAllocFromPoolAsync_ptsz", op: event.Allocate, memory: device, address: result, bytes: arg1, handle: arg2},
 	{symbols: "cuMemFree_v2", op: event.Free, memory: device, address: arg0},
 	{symbols: "cuMemFreeAsync cuMemFreeAsync_ptsz", op: event.Free, memory: device, address: arg0},
@@ -99,6 +103,11 @@ var driverRows = []row{
 	{symbols: "cuCtxPushCurrent cuCtxPushCurrent_v2", selects: pushContext},
 	{symbols: "cuCtxPopCurrent cuCtxPopCurrent_v2", selects: popContext},
 
+	// Rarer ways to make a stream are not worth their probes: its device is then unknown.
+	{symbols: "cuStreamCreate", selects: makeStream, handle: result},
+	{symbols: "cuStreamCreateWithPriority", selects: makeStream, handle: result},
+	{symbols: "cuStreamDestroy_v2", selects: destroyStream},
+
 	{symbols: "cuModuleLoad", op: event.LoadModule, memory: device, handle: result},
 	{symbols: "cuModuleLoadData", op: event.LoadModule, memory: device, handle: result},
 	{symbols: "cuModuleLoadDataEx", op: event.LoadModule, memory: device, handle: result},
@@ -120,7 +129,7 @@ var runtimeRows = []row{
 	{symbols: "cudaMalloc", op: event.Allocate, memory: device, address: result, bytes: arg1},
 	{symbols: "cudaMallocPitch", op: event.Allocate, memory: device, address: result, pitched: true},
 	{symbols: "cudaMallocManaged", op: event.Allocate, memory: device, address: result, bytes: arg1},
-	{symbols: "cudaMallocAsync cudaMallocAsync_ptsz", op: event.Allocate, memory: device, address: result, bytes: arg1},
+	{symbols: "cudaMallocAsync cudaMallocAsync_ptsz", op: event.Allocate, memory: device, address: result, bytes: arg1, stream: arg2},
 	{symbols: "cudaMallocFromPoolAsync cudaMallocFromPoolAsync_ptsz", op: event.Allocate, memory: device, address: result, bytes: arg1, handle: arg2},
 	{symbols: "cudaFree", op: event.Free, memory: device, address: arg0},
 	{symbols: "cudaFreeAsync cudaFreeAsync_ptsz", op: event.Free, memory: device, address: arg0},
@@ -216,7 +225,7 @@ func (r *row) cookie(index int) bpf.Cookie {
 	switch {
 	case r.onTensors():
 		cookie.Behaviour, cookie.Family = r.tensorBehaviour(), 0
-	case r.selects == setDevice || r.selects == setHIPDevice:
+	case r.selects == setDevice || r.selects == setHIPDevice || r.selects == makeStream:
 		cookie.Behaviour = bpf.Selects
 	case r.selects != 0:
 		cookie.Behaviour = bpf.Selects | bpf.EntryOnly
