@@ -17,6 +17,9 @@ const hipDeclarations = `#include <stdio.h>
 #include <unistd.h>
 int hipMalloc(void **, size_t), hipHostMalloc(void **, size_t, unsigned), hipFree(void *), hipSetDevice(int);
 int hipMallocPitch(void **, size_t *, size_t, size_t);
+int hipMallocAsync(void **, size_t, void *), hipMallocFromPoolAsync(void **, size_t, void *, void *), hipDeviceReset(void);
+int hipMemPoolCreate(void **, void *), hipDeviceGetDefaultMemPool(void **, int), hipDeviceGetMemPool(void **, int);
+int hipStreamCreate(void **), hipStreamCreateWithFlags(void **, unsigned), hipStreamCreateWithPriority(void **, unsigned, int);
 `
 
 func onHIPStandIn(c commons, source string) string {
@@ -41,6 +44,41 @@ func TestHIPAllocations(t *testing.T) {
 	wantBytes(t, "the peak", spaceOf(t, p, "hip:2").Peak, 67*mib, attribution.Measured)
 	f := p.Failures[0]
 	wantSame(t, "the failure", fmt.Sprint(f.Call, " ", f.Space, " ", f.Error, " ", passesThrough(f.Frames, "main")), "hipMalloc hip:0 out of memory true")
+}
+
+func wantOnHIPDevices(t *testing.T, source string, first, second int64) *attribution.Process {
+	t.Helper()
+	p := holder(t, reportOn(t, record(t, nil, onHIPStandIn(newCommons(t), source)), "--at", "end"))
+	wantBytes(t, "hip:0", spaceOf(t, p, "hip:0").Total, first, attribution.Measured)
+	wantBytes(t, "hip:1", spaceOf(t, p, "hip:1").Total, second, attribution.Measured)
+	return p
+}
+
+func TestHIPMemoryFromAPoolIsOnThePoolsDevice(t *testing.T) {
+	wantOnHIPDevices(t, `int main(void) {
+		void *p, *made, *usual, *current;
+		int pinned_on_second_device[22] = {1, 0, 1, 1};
+		return hipMemPoolCreate(&made, pinned_on_second_device) || hipMallocFromPoolAsync(&p, 1 << 20, made, 0) ||
+			hipDeviceGetMemPool(&current, 1) || hipMallocFromPoolAsync(&p, 2 << 20, current, 0) ||
+			hipSetDevice(1) || hipDeviceGetDefaultMemPool(&usual, 0) || hipMallocFromPoolAsync(&p, 4 << 20, usual, 0);
+	}`, 4*mib, 3*mib)
+}
+
+func TestHIPMemoryFromAStreamIsOnTheStreamsDevice(t *testing.T) {
+	wantOnHIPDevices(t, `int main(void) {
+		void *p, *plain, *flagged, *urgent;
+		return hipStreamCreate(&plain) || hipStreamCreateWithFlags(&flagged, 1) || hipStreamCreateWithPriority(&urgent, 1, -1) ||
+			hipSetDevice(1) || hipMallocAsync(&p, 1 << 20, plain) || hipMallocAsync(&p, 2 << 20, flagged) ||
+			hipMallocAsync(&p, 4 << 20, urgent) || hipMallocAsync(&p, 8 << 20, 0);
+	}`, 7*mib, 8*mib)
+}
+
+func TestHIPDeviceResetFreesOnlyTheCurrentDevice(t *testing.T) {
+	p := wantOnHIPDevices(t, `int main(void) {
+		void *p;
+		return hipMalloc(&p, 1 << 20) || hipSetDevice(1) || hipMalloc(&p, 8 << 20) || hipDeviceReset() || hipMalloc(&p, 2 << 20);
+	}`, mib, 2*mib)
+	wantBytes(t, "the peak", spaceOf(t, p, "hip:1").Peak, 8*mib, attribution.Measured)
 }
 
 func TestAFailingCallIntoTheRealHIPLibrary(t *testing.T) {
