@@ -2,6 +2,7 @@ package code
 
 import (
 	"bytes"
+	"cmp"
 	"debug/dwarf"
 	"debug/elf"
 	"encoding/binary"
@@ -11,7 +12,6 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/llmtrace/llmtrace/internal/event"
@@ -28,21 +28,19 @@ var everywhere = regexp.MustCompile(`^(libc\.so|(lib)?python\d)`)
 // debugInfo is what a file, or the debug file that was split from it, says of its source.
 type debugInfo struct {
 	sync.Mutex
-	dwarf *dwarf.Data
-	units map[dwarf.Offset]*unit
-	room  room
+	source *source
 	// symbols are those of the separate debug file, if there is one.
 	symbols *symbolTable
 }
 
 func readDebugInfo(file *elf.File, files *process.Files, name string) (info *debugInfo) {
-	info = &debugInfo{units: map[dwarf.Offset]*unit{}, room: maxIndexed}
+	info = &debugInfo{}
 	defer tolerate()
 	if everywhere.MatchString(path.Base(name)) {
 		return info
 	}
 	if file.Section(".debug_info") != nil {
-		info.dwarf = readDWARF(file)
+		info.source = readSource(debugSections(file))
 		return info
 	}
 	for _, candidate := range debugFiles(file, name) {
@@ -51,7 +49,7 @@ func readDebugInfo(file *elf.File, files *process.Files, name string) (info *deb
 			continue
 		}
 		if parsed, err := parseELF(separate); err == nil && wasSplitFrom(file, parsed, separate) {
-			info.dwarf, info.symbols = readDWARF(parsed), readSymbols(parsed)
+			info.source, info.symbols = readSource(debugSections(parsed)), readSymbols(parsed)
 			break // The symbols keep the file open.
 		}
 		_ = separate.Close()
@@ -70,29 +68,26 @@ func wasSplitFrom(file, debug *elf.File, content io.ReaderAt) bool {
 	return err == nil && bytes.HasSuffix(link, binary.LittleEndian.AppendUint32(nil, sum.Sum32()))
 }
 
-func readDWARF(file *elf.File) *dwarf.Data {
-	var size uint64
-	for _, section := range file.Sections {
-		if isDebugSection(section) {
-			// The older kind of compression shows its true size only once it is opened.
-			section.Open()
-			size += min(section.Size, maxDebugBytes+1)
+// debugSections loads those that lines and functions need, by the ends of their names. debug/elf
+// would load the rest too, with their relocations and every symbol.
+func debugSections(file *elf.File) map[string][]byte {
+	sections, left := map[string][]byte{}, uint64(maxDebugBytes)
+	for _, name := range []string{"info", "abbrev", "line", "str", "line_str", "str_offsets", "addr", "ranges", "rnglists"} {
+		section := cmp.Or(file.Section(".debug_"+name), file.Section(".zdebug_"+name))
+		if section == nil {
+			continue
 		}
-		// debug/elf would load these, and every symbol, whatever their size. Linking has applied them already.
-		relocates := section.Type == elf.SHT_RELA || section.Type == elf.SHT_REL //nolint:misspell // It is ELF's name.
-		if relocates && int(section.Info) < len(file.Sections) && isDebugSection(file.Sections[section.Info]) {
-			section.Type = elf.SHT_NULL
+		// The older kind of compression shows its true size only once it is opened.
+		if section.Open(); section.Size > left {
+			return nil
 		}
+		data, err := section.Data()
+		if err != nil {
+			return nil
+		}
+		sections[name], left = data, left-section.Size
 	}
-	if size > maxDebugBytes {
-		return nil
-	}
-	data, _ := file.DWARF()
-	return data
-}
-
-func isDebugSection(section *elf.Section) bool {
-	return strings.HasPrefix(section.Name, ".debug_") || strings.HasPrefix(section.Name, ".zdebug_")
+	return sections
 }
 
 func smallSection(file *elf.File, name string) []byte {
@@ -146,22 +141,24 @@ func (o *Object) Frames(address uint64) []event.Frame {
 }
 
 func (d *debugInfo) frames(address uint64) []event.Frame {
-	if d.dwarf == nil {
-		return nil
-	}
 	d.Lock()
 	defer d.Unlock()
-	defer tolerate()
-	entries := d.dwarf.Reader()
-	root, err := entries.SeekPC(address)
-	if err != nil {
+	if d.source == nil {
 		return nil
 	}
-	u, known := d.units[root.Offset]
-	if !known {
-		u = readUnit(d.dwarf, root, entries, &d.room)
-		d.units[root.Offset] = u
+	frames := d.source.frames(address)
+	if d.source.steps < 0 {
+		// The next address would cost as much.
+		d.source = nil
+		return nil
 	}
+	return frames
+}
+
+func (s *source) frames(address uint64) []event.Frame {
+	defer tolerate()
+	s.steps = s.stepsForAddress
+	u := s.unitAt(address)
 	if u == nil {
 		return nil
 	}
@@ -169,8 +166,8 @@ func (d *debugInfo) frames(address uint64) []event.Frame {
 	here.File, here.Line = u.lineAt(address)
 
 	var frames []event.Frame
-	for _, scope := range slices.Backward(u.scopes(d.dwarf, address)) {
-		here.Function = event.Clip(d.name(scope))
+	for _, scope := range slices.Backward(u.scopes(s, address)) {
+		here.Function = event.Clip(s.name(scope))
 		frames = append(frames, here)
 		file, _ := scope.Val(dwarf.AttrCallFile).(int64)
 		line, _ := scope.Val(dwarf.AttrCallLine).(int64)
@@ -186,7 +183,7 @@ func (d *debugInfo) frames(address uint64) []event.Frame {
 }
 
 // name follows an entry to its declaration, where the qualified name is.
-func (d *debugInfo) name(entry *dwarf.Entry) string {
+func (s *source) name(entry *dwarf.Entry) string {
 	const maxHops = 4
 	plain := ""
 	for range maxHops {
@@ -202,11 +199,134 @@ func (d *debugInfo) name(entry *dwarf.Entry) string {
 				break
 			}
 		}
-		entries := d.dwarf.Reader()
-		entries.Seek(origin)
-		if entry, _ = entries.Next(); entry == nil {
+		if entry = s.next(s.readerAt(origin)); entry == nil {
 			break
 		}
 	}
 	return plain
+}
+
+// debug/dwarf trusts its input: it allocates for any count, and copies a string for each mention. So
+// what it reads in one call is measured first, and what it reads piece by piece is counted.
+const (
+	// maxIndexed bounds the stretches and address ranges that are kept for one file. A few bytes of
+	// DWARF can stand for hundreds of either.
+	maxIndexed = 1 << 20
+	// maxKeptBytes bounds the units, abbreviations and file names of one file.
+	maxKeptBytes = 256 << 20
+	// A list is read whole, into five times its size.
+	maxRangeListBytes = 32 << 20
+	maxAttributes     = 64
+	// For each byte of DWARF, so much may be kept, and so many steps taken for one address. A step is
+	// an entry, an attribute, a range or bytesInStep of a name.
+	keptPerByte, stepsPerByte, bytesInStep = 32, 4, 64
+)
+
+// room counts down a budget.
+type room int
+
+// take panics past the limit, as debug/dwarf does on damage.
+func (r *room) take(count int) {
+	*r -= room(count)
+	require(*r >= 0)
+}
+
+func require(holds bool) {
+	if !holds {
+		panic("the DWARF is damaged or past a limit")
+	}
+}
+
+// source is a file's DWARF, with its budgets.
+type source struct {
+	data     *dwarf.Data
+	sections map[string][]byte
+	// roots are the address ranges of the units.
+	roots []definition
+	units map[dwarf.Offset]*unit
+
+	indexed, kept, steps, stepsForAddress room
+	// rootSteps is what the costliest unit's first entry takes.
+	rootSteps int
+}
+
+// readSource returns nil for DWARF that is damaged or past a limit.
+func readSource(sections map[string][]byte) *source {
+	defer tolerate()
+	// Small files get the budgets of one of this size.
+	size := room(64 << 10)
+	for _, section := range sections {
+		size += room(len(section))
+	}
+	s := &source{
+		sections: sections, units: map[dwarf.Offset]*unit{}, indexed: maxIndexed,
+		kept: min(keptPerByte*size, maxKeptBytes), steps: stepsPerByte * size, stepsForAddress: stepsPerByte * size,
+	}
+	require(len(sections["rnglists"]) <= maxRangeListBytes)
+	cutLongStrings(sections["str"])
+	cutLongStrings(sections["line_str"])
+	roots := s.admitUnits()
+
+	var err error
+	s.data, err = dwarf.New(sections["abbrev"], nil, nil, sections["info"], sections["line"], nil, sections["ranges"], sections["str"])
+	require(err == nil)
+	for name, section := range sections {
+		require(s.data.AddSection(".debug_"+name, section) == nil)
+	}
+	for _, offset := range roots {
+		before := s.steps
+		root := s.next(s.readerAt(offset))
+		require(root != nil)
+		s.rootSteps = max(s.rootSteps, int(before-s.steps))
+		for _, field := range root.Field {
+			if field.Class == dwarf.ClassString {
+				// debug/dwarf has read the entry once before, when an index may have led to another string.
+				s.steps.take(maxNameBytes / bytesInStep)
+			}
+		}
+		s.roots = s.index(s.roots, root)
+	}
+	return s
+}
+
+// cutLongStrings ends each where a name would be cut anyway. Templates do make longer ones.
+func cutLongStrings(section []byte) {
+	for len(section) > maxNameBytes {
+		end := bytes.LastIndexByte(section[:maxNameBytes+1], 0)
+		if end < 0 {
+			end, section[maxNameBytes] = maxNameBytes, 0
+		}
+		section = section[end+1:]
+	}
+}
+
+func (s *source) readerAt(offset dwarf.Offset) *dwarf.Reader {
+	entries := s.data.Reader()
+	entries.Seek(offset)
+	return entries
+}
+
+// next returns nil at the end, and at damage.
+func (s *source) next(entries *dwarf.Reader) *dwarf.Entry {
+	entry, _ := entries.Next()
+	if entry == nil {
+		return nil
+	}
+	steps := 1
+	for _, field := range entry.Field {
+		name, _ := field.Val.(string)
+		steps += 1 + len(name)/bytesInStep
+	}
+	s.steps.take(steps)
+	return entry
+}
+
+func (s *source) ranges(entry *dwarf.Entry) [][2]uint64 {
+	if entry.Tag != dwarf.TagCompileUnit && entry.AttrField(dwarf.AttrRanges) != nil {
+		// debug/dwarf reads the unit's first entry again for each list.
+		s.steps.take(s.rootSteps)
+	}
+	ranges, _ := s.data.Ranges(entry)
+	s.steps.take(len(ranges))
+	return ranges
 }

@@ -2,7 +2,6 @@ package code
 
 import (
 	"bytes"
-	"debug/dwarf"
 	"debug/elf"
 	"encoding/binary"
 	"os"
@@ -83,14 +82,12 @@ func TestAnELFHeaderCannotClaimHugeTables(t *testing.T) {
 }
 
 func TestAUnitIsIndexedOnlyWhileThereIsRoom(t *testing.T) {
-	data := open(t, smallLibrary(t)).debug().dwarf
+	library := open(t, smallLibrary(t))
 	index := func(left room) *unit {
-		entries := data.Reader()
-		root, err := entries.Next()
-		if err != nil || root.Tag != dwarf.TagCompileUnit {
-			t.Fatal(root, err)
-		}
-		return readUnit(data, root, entries, &left)
+		defer tolerate()
+		s := readSource(debugSections(library.elf))
+		s.indexed = left
+		return s.unitAt(s.roots[0].low)
 	}
 	if u := index(maxIndexed); u == nil || len(u.functions) != 3 {
 		t.Errorf("with room the unit is %+v", u)

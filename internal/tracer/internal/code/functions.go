@@ -3,10 +3,10 @@ package code
 import (
 	"bytes"
 	"debug/elf"
-	"debug/gosym"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 )
 
@@ -52,35 +52,55 @@ func (o *Object) Functions(names []string) map[string]Function {
 func (o *Object) GoFunctions(names []string) (found map[string]Function) {
 	found = map[string]Function{}
 	defer tolerate()
-	table, err := gosym.NewTable(nil, gosym.NewLineTable(o.goLineTable(), 0))
-	if err != nil {
+	table := o.goLineTable()
+	if table == nil {
 		return found
 	}
 	// The table counts from the start of Go's own code, which newer linkers do not write down. Two
 	// functions that cgo exports give it, and must agree.
 	anchors := []string{"_cgo_topofstack", "crosscall2"}
-	exported := o.Functions(anchors)
-	first, second := table.LookupFunc(anchors[0]), table.LookupFunc(anchors[1])
-	if len(exported) != len(anchors) || first == nil || second == nil {
-		return found
-	}
-	start := exported[anchors[0]].Address - first.Entry
-	if start != exported[anchors[1]].Address-second.Entry {
-		return found
-	}
-	for _, f := range table.Funcs {
-		for _, name := range names {
-			if strings.HasSuffix(f.Name, name) {
-				found[name] = Function{start + f.Entry, f.End - f.Entry}
+	exported, listed, starts := o.Functions(anchors), map[string]Function{}, map[string]uint64{}
+	for whole, f := range goFunctions(table) {
+		if anchor, is := exported[string(whole)]; is {
+			if _, known := starts[string(whole)]; !known {
+				starts[string(whole)] = anchor.Address - f.Address
 			}
+		}
+		for _, name := range names {
+			if bytes.HasSuffix(whole, []byte(name)) {
+				listed[name] = f
+			}
+		}
+	}
+	if start := starts[anchors[0]]; len(starts) == len(anchors) && start == starts[anchors[1]] {
+		for name, f := range listed {
+			found[name] = Function{start + f.Address, f.Size}
 		}
 	}
 	return found
 }
 
+// goFunctions leaves names in the table, and panics if that is damaged. debug/gosym would copy each
+// name, though all may be ends of one long string.
+func goFunctions(table []byte) iter.Seq2[[]byte, Function] {
+	const countAt, namesAt, functionsAt, longestName = 8, 32, 64, 1 << 10
+	return func(yield func([]byte, Function) bool) {
+		order := binary.LittleEndian
+		names, functions := table[order.Uint64(table[namesAt:]):], table[order.Uint64(table[functionsAt:]):]
+		word := func(at uint64) uint64 { return uint64(order.Uint32(functions[at:])) }
+		// Each has two words: its start, and where its description is. The second word of that is its name.
+		for i := range order.Uint64(table[countAt:]) {
+			start, end, rest := word(8*i), word(8*i+8), names[word(word(8*i+4)+4):]
+			name, _, whole := bytes.Cut(rest[:min(len(rest), longestName)], []byte{0})
+			if whole && start <= end && !yield(name, Function{start, end - start}) {
+				return
+			}
+		}
+	}
+}
+
 // goLineTable finds the table of Go 1.20 and later, which an external linker may merge into other data.
 func (o *Object) goLineTable() []byte {
-	// gosym allocates for as many functions as the table claims.
 	const pointerBytes, mostFunctions = 8, 1 << 19
 	instructionBytes := map[elf.Machine]byte{elf.EM_X86_64: 1, elf.EM_AARCH64: 4}[o.elf.Machine]
 	header := []byte{0xf1, 0xff, 0xff, 0xff, 0, 0, instructionBytes, pointerBytes}

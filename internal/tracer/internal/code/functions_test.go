@@ -2,6 +2,9 @@ package code
 
 import (
 	"debug/elf"
+	"debug/gosym"
+	"os"
+	"slices"
 	"testing"
 )
 
@@ -24,5 +27,49 @@ func TestAReturnIsNeverFoundInsideAnotherInstruction(t *testing.T) {
 		if got := decode(c.machine, []byte(c.text)); got.length != c.length || (got.flow == returns) != c.returns {
 			t.Errorf("%s: %+v", c.name, got)
 		}
+	}
+}
+
+func TestGoFunctionsAreThoseThatDebugGosymReads(t *testing.T) {
+	self, err := elf.Open(os.Args[0])
+	if err != nil {
+		t.Skip("the test is not an ELF file: ", err)
+	}
+	defer func() { _ = self.Close() }()
+	data := (&Object{elf: self}).goLineTable()
+	table, err := gosym.NewTable(nil, gosym.NewLineTable(data, 0))
+	if err != nil || len(table.Funcs) < 1000 {
+		t.Fatal(err)
+	}
+	left := slices.DeleteFunc(table.Funcs, func(f gosym.Func) bool { return len(f.Name) >= 1<<10 })
+	for name, got := range goFunctions(data) {
+		if want := left[0]; string(name) != want.Name || got != (Function{want.Entry, want.End - want.Entry}) {
+			t.Fatalf("got %s at %+v, want %s at %d to %d", name, got, want.Name, want.Entry, want.End)
+		}
+		left = left[1:]
+	}
+	if len(left) > 0 {
+		t.Errorf("%d functions are missing", len(left))
+	}
+}
+
+func TestGoFunctionsThatShareALongNameAreNotCopied(t *testing.T) {
+	const count, nameBytes, headerBytes = 2000, 1 << 20, 72
+	names := encode("main", 0, times(nameBytes, "x"), 0)
+	var functions, descriptions []byte
+	for i := range uint32(count) {
+		functions = append(functions, encode(16*i, 8*count+4+8*i)...)
+		descriptions = append(descriptions, encode(16*i, 5*i)...)
+	}
+	header := [headerBytes / 8]uint64{1: count, 4: headerBytes, 8: uint64(headerBytes + len(names))}
+	table := encode(header, names, functions, uint32(16*count), descriptions)
+	var found []string
+	taken := allocatedBy(func() {
+		for name := range goFunctions(table) {
+			found = append(found, string(name))
+		}
+	})
+	if !slices.Equal(found, []string{"main"}) || taken > nameBytes {
+		t.Errorf("found %d functions, for %d bytes", len(found), taken)
 	}
 }
