@@ -16,7 +16,7 @@ const hipDeclarations = `#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 int hipMalloc(void **, size_t), hipHostMalloc(void **, size_t, unsigned), hipFree(void *), hipSetDevice(int);
-int hipMallocPitch(void **, size_t *, size_t, size_t);
+int hipMallocPitch(void **, size_t *, size_t, size_t), hipMemcpy(void *, void *, size_t, int);
 int hipMallocAsync(void **, size_t, void *), hipMallocFromPoolAsync(void **, size_t, void *, void *), hipDeviceReset(void);
 int hipMemPoolCreate(void **, void *), hipDeviceGetDefaultMemPool(void **, int), hipDeviceGetMemPool(void **, int);
 int hipStreamCreate(void **), hipStreamCreateWithFlags(void **, unsigned), hipStreamCreateWithPriority(void **, unsigned, int);
@@ -79,6 +79,17 @@ func TestHIPDeviceResetFreesOnlyTheCurrentDevice(t *testing.T) {
 		return hipMalloc(&p, 1 << 20) || hipSetDevice(1) || hipMalloc(&p, 8 << 20) || hipDeviceReset() || hipMalloc(&p, 2 << 20);
 	}`, mib, 2*mib)
 	wantBytes(t, "the peak", spaceOf(t, p, "hip:1").Peak, 8*mib, attribution.Measured)
+}
+
+func TestHIPsOwnKindOfCopyIsWithinTheDevice(t *testing.T) {
+	program, recording := onHIPStandIn(newCommons(t), `int main(void) {
+		enum { TO_DEVICE = 1, WITHOUT_COMPUTE_UNITS = 1024 };
+		void *p;
+		return hipMalloc(&p, 100) || hipMemcpy(p, &p, 8, TO_DEVICE) || hipMemcpy(p, p + 50, 30, WITHOUT_COMPUTE_UNITS);
+	}`), newRecording(t)
+	succeed(t, command(nil, "run", "--profile", "-o", recording, "--", program))
+	copies := partsOf(holder(t, reportOn(t, recording)).Profile.Copies)
+	wantSame(t, "the copies", fmt.Sprint(copies), "[device to device: 1 of 30 host to device: 1 of 8]")
 }
 
 func TestAFailingCallIntoTheRealHIPLibrary(t *testing.T) {

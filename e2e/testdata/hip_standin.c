@@ -30,6 +30,7 @@ int hipHostMalloc(void **pointer, size_t bytes, unsigned flags) {
 }
 
 int hipFree(void *pointer) { return (uintptr_t)pointer < next ? 0 : INVALID_VALUE; }
+int hipMemcpy(void *to, void *from, size_t bytes, int kind) { return to && from ? 0 : INVALID_VALUE; }
 int hipSetDevice(int device) { return device < 2 ? 0 : INVALID_DEVICE; }
 int hipDeviceReset(void) { return 0; }
 

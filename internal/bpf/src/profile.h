@@ -25,6 +25,15 @@ static __always_inline u32 work_of(struct cookie cookie)
 	return cookie.family & (WORK_KINDS - 1);
 }
 
+// Takes a cudaMemcpyKind, or HIP's, which has a second value for a copy within devices.
+static __always_inline u64 direction_of(u32 kind)
+{
+	enum { DEVICE_TO_DEVICE = 3, HIP_WITHOUT_COMPUTE_UNITS = 1024 };
+	if (kind == HIP_WITHOUT_COMPUTE_UNITS)
+		return DEVICE_TO_DEVICE;
+	return kind < DIRECTION_BY_ADDRESS ? kind : DIRECTION_BY_ADDRESS;
+}
+
 // CUDA_MEMCPY2D gives a kind of memory for each side.
 static __always_inline void read_plane(u64 *args)
 {
@@ -46,7 +55,7 @@ static __always_inline void read_work(u64 *args, struct cookie cookie, u64 sixth
 		subject = args[1];
 		break;
 	case SHAPE_COPY_WITH_DIRECTION:
-		subject = (u8)args[3];
+		subject = direction_of(args[3]);
 		// fallthrough
 	case SHAPE_COPY:
 		bytes = args[2];
@@ -55,7 +64,7 @@ static __always_inline void read_work(u64 *args, struct cookie cookie, u64 sixth
 		bytes = args[4];
 		break;
 	case SHAPE_ROWS:
-		subject = (u8)(RETURN_ADDRESS_BYTES ? word_at(sp + RETURN_ADDRESS_BYTES) : seventh);
+		subject = direction_of(RETURN_ADDRESS_BYTES ? word_at(sp + RETURN_ADDRESS_BYTES) : seventh);
 		bytes = args[4] * sixth;
 		break;
 	case SHAPE_PLANE:

@@ -146,8 +146,7 @@ func (k *Kernels) Tally(key bpf.TallyKey, sum bpf.Tally) event.Tally {
 	} else if r.work == event.Copies {
 		tally.Direction = r.direction
 		if r.direction == 0 {
-			// HIP has kinds of its own beyond these.
-			tally.Direction = event.Direction(min(key.Subject+1, uint64(event.ByAddress)))
+			tally.Direction = event.Direction(key.Subject + 1)
 		}
 	}
 	return tally
