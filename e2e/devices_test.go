@@ -159,3 +159,23 @@ func TestAStreamFromBeforeTheAttachIsNeverTakenForTheThreads(t *testing.T) {
 		})
 	}
 }
+
+func TestABriefAllocationIsOnTheOneDeviceThatNVMLLists(t *testing.T) {
+	env := testbed.StandIn(t, testbed.StandInOptions{Devices: 2}).Env
+	target := startAt(t, "loaded", env, compile(t, `
+		int main(void) {
+			CUstream stream;
+			CUdeviceptr brief;
+			open_context(1);
+			OK(cuStreamCreate(&stream, 0));
+			checkpoint("loaded");
+			allocate(4 * MIB);
+			OK(cuMemAllocAsync(&brief, 2 * MIB, stream) || cuMemFreeAsync(brief, stream));
+			checkpoint("end");
+		}`))
+	attached := attach(t, env, target.Pid)
+	advance(t, target, "end")
+	p := holder(t, attached.detach(t))
+	wantBytes(t, "the peak", spaceOf(t, p, "cuda:1").Peak, 6*mib, attribution.Measured)
+	wantSame(t, "the number of spaces", len(p.Memory), 1)
+}

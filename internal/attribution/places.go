@@ -228,14 +228,15 @@ func (l *Ledger) orderUncertain(p *process) bool {
 func (l *Ledger) correctPlaces(p *process, reported, grown map[int]int64) {
 	var holding, growing, numbered []*place
 	for _, at := range p.ordered {
-		if at.memory != event.DeviceMemory || at.total == 0 || at.space.beyondNVML() {
+		// One whose memory was freed before this reading still has its peak and its sites to be placed.
+		if at.memory != event.DeviceMemory || at.total == 0 && at.space.index != unknownIndex || at.space.beyondNVML() {
 			continue
 		}
 		holding = append(holding, at)
 		if at.total > at.settled {
 			growing = append(growing, at)
 		}
-		if at.ordinal >= 0 {
+		if at.ordinal >= 0 && at.total > 0 {
 			numbered = append(numbered, at)
 		}
 	}

@@ -60,7 +60,8 @@ type Call struct {
 	Address uint64
 	Bytes   uint64
 	Handle  uint64
-	// Context is the thread's current CUDA context, or 0 if it was not observed.
+	// Context is the thread's current CUDA context, or 0 if it was not observed. For memory from a stream it
+	// is the stream's context, or failing that a number that stands for it: its maker's thread, or its handle.
 	Context uint64
 	// Device is a CUDA ordinal as the process numbers them, or UnknownDevice.
 	Device int
