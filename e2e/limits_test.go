@@ -127,7 +127,7 @@ func BenchmarkTokens(b *testing.B) {
 	const rounds, tokens = 40, 100
 	server := testbed.NewLlamaServer(b, testbed.LlamaOptions{Runtime: "llama-cuda-7880", Model: testbed.Model(b, "llama"), Args: []string{"-np", "1"}})
 	// Waits for the device set the pace, as on a GPU. Work on a shared CPU varies by far more than is to be measured.
-	server.Env = append(server.Env, "STANDIN_WAIT_MICROSECONDS=350")
+	server.Env = append(server.Env, "STANDIN_WAIT_MICROSECONDS=410")
 	server.Start(b)
 	rate := func(traced bool) float64 {
 		if traced {

@@ -1,7 +1,7 @@
 // Launches, copies and waits. A device holds no data and runs no code, so they only take time.
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <time.h>
 
 #include "driver/driver.h"
 
@@ -45,9 +45,16 @@ CUresult cuMemcpy2D_v2(const CUDA_MEMCPY2D *plane) {
   return plane ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
+static uint64_t nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
+// It spins, as CUDA does by default while there are more cores than contexts.
 CUresult cuStreamSynchronize(CUstream stream) {
   uint64_t wait = machine_setting("STANDIN_WAIT_MICROSECONDS", 0);
-  if (wait) usleep(wait);
+  for (uint64_t began = nanoseconds(); wait && nanoseconds() - began < 1000 * wait;) continue;
   ENTER();
   return CUDA_SUCCESS;
 }
