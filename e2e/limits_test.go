@@ -124,7 +124,7 @@ func BenchmarkAttach(b *testing.B) {
 // BenchmarkTokens is the share of llama-server's tokens a second that an attach costs, with its 95%
 // confidence interval. Runs with and without take turns, in both orders.
 func BenchmarkTokens(b *testing.B) {
-	const rounds, tokens = 40, 100
+	const rounds, tokens = 120, 100
 	server := testbed.NewLlamaServer(b, testbed.LlamaOptions{Runtime: "llama-cuda-7880", Model: testbed.Model(b, "llama"), Args: []string{"-np", "1"}})
 	// Waits for the device set the pace, as on a GPU. Work on a shared CPU varies by far more than is to be measured.
 	server.Env = append(server.Env, "STANDIN_WAIT_MICROSECONDS=410")

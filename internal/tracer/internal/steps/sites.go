@@ -46,6 +46,8 @@ type row struct {
 	reading  uint8
 	// atReturn puts the probe on each return instruction.
 	atReturn bool
+	// orAtResult allows a cheaper place instead, where the function's work is done and its result known.
+	orAtResult bool
 	// optional rows make figures more exact, and not every version has them.
 	optional bool
 	// Of the rows that are alternatives, at least one must be there.
@@ -66,7 +68,7 @@ var (
 	// On a GPU llama_decode returns before the work is done. The getters are entered after the wait.
 	Llama = &Runtime{Source: "llama_decode", rows: []row{
 		{function: "llama_decode", site: decodeEntered, reading: bpf.ReadLlamaBatch},
-		{function: "llama_decode", site: decodeReturned, atReturn: true},
+		{function: "llama_decode", site: decodeReturned, atReturn: true, orAtResult: true},
 		{function: "_ZN13llama_context14get_logits_ithEi", site: logitsRead, alternative: true},
 		// Where the getter has been inlined into this, it has a return and not a tail call.
 		{function: "llama_get_logits_ith", site: synchronized, atReturn: true, alternative: true},
@@ -140,6 +142,11 @@ func (r row) offsets(object *code.Object, functions map[string]code.Function) ([
 	function, found := functions[r.function]
 	if !found {
 		return nil, fmt.Errorf("this build has no %s to probe", r.function)
+	}
+	if r.orAtResult {
+		if offset, found := object.ResultKnown(function); found {
+			return []uint64{offset}, nil
+		}
 	}
 	entry, err := object.Entry(function)
 	offsets := []uint64{entry}
