@@ -56,6 +56,7 @@ func Attach(ctx context.Context, id int, options Options) (err error) {
 		ctx, cancel = context.WithTimeout(ctx, options.Duration)
 		defer cancel()
 	}
+	defer s.wakeWhenDone(ctx)()
 	if err := s.loop(func() bool { return ctx.Err() != nil || len(s.targets) == 0 }); err != nil {
 		return err
 	}

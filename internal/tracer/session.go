@@ -18,8 +18,8 @@ import (
 	"github.com/llmtrace/llmtrace/internal/tracer/internal/stack"
 )
 
-// pollInterval bounds how long a record that caused no wake-up waits.
-const pollInterval = 20 * time.Millisecond
+// These bound how long a record that caused no wake-up waits: after a call, and while there are only steps.
+const pollInterval, calmPollInterval = 20 * time.Millisecond, 250 * time.Millisecond
 
 // session is one trace. All its state belongs to the goroutine that calls step. Slow work, such
 // as a census or a call into NVML, runs aside and hands its result back through results.
@@ -50,6 +50,8 @@ type session struct {
 	// deviceErrors is nil without NVML.
 	deviceErrors func() []event.DeviceError
 
+	// stirred is the time of the last record that was not of a step.
+	stirred       uint64
 	lastLook      time.Duration
 	lostLifecycle uint64
 	lossChecked   uint64
@@ -82,11 +84,34 @@ func (s *session) loop(done func() bool) error {
 		_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), niceness)
 		var err error
 		for err == nil && !done() {
-			err = s.step(pollInterval)
+			err = s.step(s.patience(bpf.Now()))
 		}
 		result <- err
 	}()
 	return <-result
+}
+
+// patience is how long the next wait may be. Waking is most of what llmtrace does beside a server
+// that only generates, so then it sleeps until the next reading.
+func (s *session) patience(now uint64) time.Duration {
+	// As in calls.h, which wakes us for the next call.
+	const calm = time.Second
+	busy := s.profile || now < s.stirred+uint64(calm)
+	for _, t := range s.targets {
+		busy = busy || t.torch.following
+	}
+	if busy {
+		return pollInterval
+	}
+	if !s.devices.readable() || s.sampling.running {
+		return calmPollInterval
+	}
+	return max(pollInterval, samplePace.idle-time.Duration(now-s.sampling.ended))
+}
+
+// wakeWhenDone keeps a long wait from delaying the end of ctx.
+func (s *session) wakeWhenDone(ctx context.Context) (stop func() bool) {
+	return context.AfterFunc(ctx, s.reader.Wake)
 }
 
 func (s *session) step(wait time.Duration) error {
@@ -129,6 +154,9 @@ func (s *session) drain(wait time.Duration) error {
 			return err
 		}
 		s.horizon = max(s.horizon, record.Header().Time)
+		if record.Header().Kind != bpf.KindStep {
+			s.stirred = s.horizon
+		}
 		if first {
 			s.reader.SetDeadline(time.Now())
 		}
@@ -189,6 +217,8 @@ func (s *session) settle(ctx context.Context, limit time.Duration) error {
 	for _, t := range s.targets {
 		t.surveys.demand(began)
 	}
+	defer s.wakeWhenDone(ctx)()
+	s.reader.Wake()
 	return s.loop(func() bool {
 		pending := s.devices.readable() && s.sampling.demanded() || s.awaitsReadings()
 		for _, t := range s.targets {

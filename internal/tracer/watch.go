@@ -35,8 +35,6 @@ type watch struct {
 	// missing holds the targets that had no process at the last reaping.
 	missing map[*target]bool
 	reaped  time.Time
-	// stirred is the time of the last call or step.
-	stirred time.Duration
 }
 
 // Watch traces every inference process in scope, with its descendants, until ctx ends. It takes on
@@ -59,22 +57,15 @@ func Watch(ctx context.Context, scope Scope, options Options) (err error) {
 	if options.Ready != nil {
 		options.Ready(0)
 	}
-	var dozeErr error
-	err = w.loop(func() bool {
+	defer w.wakeWhenDone(ctx)()
+	return w.loop(func() bool {
 		w.admit(ctx)
 		w.reap()
-		dozeErr = w.doze()
-		return ctx.Err() != nil || dozeErr != nil
+		if len(w.found) > 0 {
+			w.reader.Wake()
+		}
+		return ctx.Err() != nil
 	})
-	return cmp.Or(err, dozeErr)
-}
-
-// doze reads the ring seldom while the targets are quiet. What is urgent, or a filling ring, ends the wait.
-func (w *watch) doze() error {
-	if len(w.targets) == 0 || len(w.found) > 0 || w.offset(bpf.Now())-w.stirred < restInterval {
-		return nil
-	}
-	return w.step(searchInterval)
 }
 
 // search runs beside the session, since reading /proc can block on a process's memory lock.
@@ -89,6 +80,7 @@ func (w *watch) search(ctx context.Context, scope Scope) {
 		for _, pid := range (linux{}).inferring(due) {
 			select {
 			case w.found <- pid:
+				w.reader.Wake()
 			case <-ctx.Done():
 				return
 			}
@@ -147,8 +139,6 @@ func (w *watch) reap() {
 func (w *watch) pass(e event.Event) {
 	w.sink(e)
 	switch body := e.Body.(type) {
-	case *event.Call, *event.Step:
-		w.stirred = e.Time
 	case *event.Sample:
 		w.suspect(deviceBytes(body))
 	case *event.Container:

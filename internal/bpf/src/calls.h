@@ -2,6 +2,8 @@
 #pragma once
 
 #define STRUCT_BYTES 160
+// User space polls seldom once there has been no call for this long.
+#define CALM_NANOSECONDS 1000000000
 
 // Gives 0 unless a return probe is waiting on the frame that ends at `cfa`.
 __noinline u64 displaced_return_address(u64 cfa)
@@ -39,22 +41,26 @@ static __always_inline bool output_call(struct thread *thread, u32 behaviour)
 	struct call *call = &thread->call;
 	if (thread->result_address && read_word(&call->result, thread->result_address))
 		return false;
-	// A wake-up costs the target more than the rest of this, so user space mostly polls.
-	bool wake = behaviour & BEHAVIOUR_URGENT || call->stack_end == STACK_COPIED ||
-		    (thread->sent++ % 16 == 0 && ring_backlog() > RING_BYTES / 16);
+	u64 wake = BPF_RB_NO_WAKEUP;
+	if (behaviour & BEHAVIOUR_URGENT || call->stack_end == STACK_COPIED)
+		wake = BPF_RB_FORCE_WAKEUP;
+	else if (thread->sent++ % 16 == 0)
+		wake = wake_if_filling();
 	u64 frames = call->frames + 2 * (u64)call->python_frames;
 	asm volatile("" : "+r"(frames));
-	return frames <= MAX_FRAMES + 2 * MAX_PYTHON_FRAMES &&
-	       !bpf_ringbuf_output(&records, call, sizeof(*call) + frames * sizeof(u64), wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+	return frames <= MAX_FRAMES + 2 * MAX_PYTHON_FRAMES && !bpf_ringbuf_output(&records, call, sizeof(*call) + frames * sizeof(u64), wake);
 }
 
 // Sends thread->call, with the stack at thread->cursor.
 static __always_inline void send_call(struct process *process, struct thread *thread, u32 behaviour)
 {
 	struct call *call = &thread->call;
+	u64 previous = call->header.time;
 	// A failed release takes back its entry, and keeps that time.
 	if (!(behaviour & BEHAVIOUR_RELEASES && call->code))
 		call->header.time = bpf_ktime_get_ns();
+	if (call->header.time - previous > CALM_NANOSECONDS)
+		behaviour |= BEHAVIOUR_URGENT;
 	call->image = process->image;
 	call->depth = thread->depth;
 	call->frames = call->python_frames = 0;

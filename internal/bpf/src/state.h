@@ -144,6 +144,12 @@ static __always_inline u64 ring_backlog(void)
 	return bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA);
 }
 
+// A wake-up costs the target more than a record does, so user space mostly polls.
+static __always_inline u64 wake_if_filling(void)
+{
+	return ring_backlog() > RING_BYTES / 16 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+}
+
 static __always_inline long read_word(u64 *word, u64 address)
 {
 	return bpf_probe_read_user(word, sizeof(*word), (void *)address);

@@ -162,7 +162,7 @@ static __always_inline bool send_batch(struct step_mark *mark, struct token_arra
 	batch->mark = *mark;
 	if (add_blocks(batch, arrays) < 0)
 		batch->mark.runs = 0;
-	bpf_ringbuf_submit(batch, BPF_RB_NO_WAKEUP);
+	bpf_ringbuf_submit(batch, wake_if_filling());
 	return true;
 }
 
@@ -174,7 +174,7 @@ static __always_inline bool send_tensors(struct step_mark *mark)
 	tensors->mark = *mark;
 	for (u32 i = 0; i < 2; i++)
 		bpf_probe_read_user(tensors->objects[i], TENSOR_BYTES, (void *)word_at(mark->args[RESULT_ARGUMENTS + i]));
-	bpf_ringbuf_submit(tensors, BPF_RB_NO_WAKEUP);
+	bpf_ringbuf_submit(tensors, wake_if_filling());
 	return true;
 }
 
