@@ -236,8 +236,7 @@ func (s *session) lookOnceMore() error {
 	return err
 }
 
-// close ends the stream. The probes go on coming off in the background, so that the report need not
-// wait for them.
+// close ends the stream and removes the probes. It does not wait for classic ones.
 func (s *session) close() error {
 	err := errors.Join(s.drain(0), s.checkLosses())
 	close(s.closed)
@@ -252,5 +251,9 @@ func (s *session) close() error {
 	s.leaveSystemCalls()
 	s.emitAt(bpf.Now(), 0, &event.Stop{LastLook: s.lastLook})
 	s.duties.Wait()
+	if s.probes.DetachesAtOnce() {
+		// An exit would close the rest one after another, and each waits for the kernel.
+		defer s.detaching.Wait()
+	}
 	return errors.Join(err, s.reader.Close(), s.probes.Close())
 }
