@@ -18,6 +18,11 @@ func (i *Interpreter) ParseClass(address uint64, data remote.Bytes) (Class, bool
 	return class, data.Word(i.typeFlags)&heapTypeFlag != 0 && class.mro != 0
 }
 
+// ClassMark says that a class holds, field bytes in, its own address plus distance.
+func (i *Interpreter) ClassMark() (field int, distance uint64) {
+	return i.typeAsNumber, uint64(i.heapTypeNumber)
+}
+
 // Ancestors returns a class and all that it inherits from.
 func (o *Objects) Ancestors(class Class) []Object {
 	if all := o.Items(Object(class.mro)); len(all) > 0 && all[0] == class.Object {

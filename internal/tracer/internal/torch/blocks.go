@@ -154,9 +154,13 @@ func segmentsOf(blocks []block, pool event.Usage) (segments []event.Region) {
 // isWorkspaceEntry recognises a node of the map from a cuBLAS handle and a stream to their workspace.
 // After the node's links and that key comes a pointer like a storage's.
 func isWorkspaceEntry(object remote.Bytes, heap *remote.Heap) bool {
-	data := object.Word(48)
-	return data != 0 && data == object.Word(64) && data%blockUnit == 0 && object.Uint32(0) <= 1 && object.Word(32)|object.Word(40) != 0 &&
+	return mayBeWorkspaceEntry(object) && object.Word(48)%blockUnit == 0 && object.Uint32(0) <= 1 && object.Word(32)|object.Word(40) != 0 &&
 		uint8(object.Word(72)) == onCUDA && heap.Mappings.IsCode(object.Word(56))
+}
+
+func mayBeWorkspaceEntry(object remote.Bytes) bool {
+	data := object.Word(48)
+	return data == object.Word(64) && data != 0
 }
 
 // blocksWithoutStorage describes what the allocator has lent to something other than a tensor.

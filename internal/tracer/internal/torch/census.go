@@ -97,6 +97,23 @@ func (r *Reader) Refresh(heap *remote.Heap) *event.Census {
 	return census
 }
 
+// next passes over the places in a window at which no case of scan can hold. It is most of a census's time.
+func (a *Anchors) next(address uint64, window remote.Bytes, offset, count int) int {
+	storage, tensor, cuda := a.Storage, a.Tensor, a.CUDA
+	field, distance := 0, uint64(0)
+	if a.Python != nil {
+		field, distance = a.Python.ClassMark()
+	}
+	for ; offset < count && offset+remote.ObjectBytes <= len(window); offset += 16 {
+		object := window[offset:][:remote.ObjectBytes]
+		if first := object.Word(0); first == storage || first == tensor || object.Word(field) == address+uint64(offset)+distance ||
+			cuda && (mayBeWorkspaceEntry(object) || mayBeBlock(object)) {
+			break
+		}
+	}
+	return offset
+}
+
 func scan(heap *remote.Heap, anchors Anchors) *finds {
 	f := &finds{Anchors: anchors}
 	storageVotes, blockVotes := votes[storageLayout]{}, votes[blockLayout]{}
@@ -107,7 +124,7 @@ func scan(heap *remote.Heap, anchors Anchors) *finds {
 		}
 	}
 	heap.Scan(func(address uint64, window remote.Bytes, count int) {
-		for offset := 0; offset < count; offset += 16 {
+		for offset := f.next(address, window, 0, count); offset < count; offset = f.next(address, window, offset+16, count) {
 			object, at := window[offset:], address+uint64(offset)
 			switch first := object.Word(0); {
 			case first != 0 && first == f.Storage && referenced(object):
