@@ -106,12 +106,16 @@ func (s *session) dropUnmappedModels(t *target, mappings process.Mappings) {
 // mappingCheck finds what the mapping probes miss: the system calls of a program that goes round its C
 // library, as Go does. Call compare aside, and reconcile on the session's goroutine.
 func (s *session) mappingCheck(t *target) (compare func() (reconcile func())) {
+	if s.holding {
+		// The tracepoint misses nothing.
+		return func() func() { return func() {} }
+	}
 	changes := t.models.changes
 	return func() func() {
 		mappings, _ := process.ReadMappings(t.pid)
 		models := modelMappings(t.files, mappings)
 		// The list of a process that ends meanwhile is cut short.
-		if s.holding || len(mappings) == 0 || len(process.Arguments(t.pid)) == 0 {
+		if len(mappings) == 0 || len(process.Arguments(t.pid)) == 0 {
 			return func() {}
 		}
 		return func() {
