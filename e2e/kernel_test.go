@@ -37,6 +37,7 @@ func guestWithWorkloads(t *testing.T) guest {
 		"/bin/llmtrace":              llmtrace,
 		"/bin/every_call":            compile(t, "every_call.c"),
 		"/bin/threads":               compile(t, "threads.c"),
+		"/bin/maps":                  compile(t, mapsTwice),
 		"/bin/family":                compile(t, family),
 		"/bin/work":                  compile(t, everyKindOfWork),
 		"/bin/llama_steps":           compile(t, "../../e2e/testdata/llama_steps.c"),
@@ -126,6 +127,9 @@ func wantGuestResults(t *testing.T, results string) (doctor string) {
 		if status := read(t, "threads.status"); status != "0\n" {
 			t.Errorf("after the detach the target exited with %s", status)
 		}
+	})
+	t.Run("an attach sees where a model is mapped", func(t *testing.T) {
+		wantSame(t, "the bytes mapped", under(holder(t, atEnd(t, "maps")), "map_model").LiveBytes, 2*mappedBytes)
 	})
 	t.Run("the profile counts every call once", func(t *testing.T) {
 		profile := holder(t, atEnd(t, "work")).Profile
