@@ -124,10 +124,14 @@ func BenchmarkAttach(b *testing.B) {
 // BenchmarkTokens is the share of llama-server's tokens a second that an attach costs, with its 95%
 // confidence interval. Runs with and without take turns, in both orders.
 func BenchmarkTokens(b *testing.B) {
-	const rounds, tokens = 120, 100
+	b.Run("fast", func(b *testing.B) { measureTokens(b, 410, 300, 100) })
+	b.Run("slow", func(b *testing.B) { measureTokens(b, 1040, 150, 50) })
+}
+
+func measureTokens(b *testing.B, waitMicroseconds, rounds, tokens int) {
 	server := testbed.NewLlamaServer(b, testbed.LlamaOptions{Runtime: "llama-cuda-7880", Model: testbed.Model(b, "llama"), Args: []string{"-np", "1"}})
 	// Waits for the device set the pace, as on a GPU. Work on a shared CPU varies by far more than is to be measured.
-	server.Env = append(server.Env, "STANDIN_WAIT_MICROSECONDS=410")
+	server.Env = append(server.Env, fmt.Sprint("STANDIN_WAIT_MICROSECONDS=", waitMicroseconds))
 	server.Start(b)
 	rate := func(traced bool) float64 {
 		if traced {
@@ -135,7 +139,7 @@ func BenchmarkTokens(b *testing.B) {
 		}
 		// Both kinds of run begin after the same rest.
 		time.Sleep(100 * time.Millisecond)
-		return (tokens - 1) / complete(b, server, testbed.LlamaRequest{Prompt: 8, Generate: tokens}).Decode.Seconds()
+		return float64(tokens-1) / complete(b, server, testbed.LlamaRequest{Prompt: 8, Generate: tokens}).Decode.Seconds()
 	}
 	rate(false)
 	var losses, rates []float64
