@@ -25,12 +25,14 @@ func OpenHolds(descriptor int) (Holds, error) {
 }
 
 // File returns a new descriptor of the set.
-func (h Holds) File() (*os.File, error) {
-	descriptor, err := unix.FcntlInt(uintptr(h.set.FD()), unix.F_DUPFD_CLOEXEC, 0)
+func (h Holds) File() (*os.File, error) { return duplicate(h.set.FD(), "holds") }
+
+func duplicate(descriptor int, name string) (*os.File, error) {
+	copied, err := unix.FcntlInt(uintptr(descriptor), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	return os.NewFile(uintptr(descriptor), "holds"), nil
+	return os.NewFile(uintptr(copied), name), nil
 }
 
 // Enable lets the programs stop processes.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
-	"golang.org/x/sys/unix"
 )
 
 // Cookie tells the programs how to treat a function. src/records.h documents it.
@@ -113,8 +112,8 @@ func (p *Probes) ClassicLinks() (copies []*os.File) {
 			continue
 		}
 		number, _ := strconv.Atoi(descriptor.Name())
-		if copied, err := unix.FcntlInt(uintptr(number), unix.F_DUPFD_CLOEXEC, 0); err == nil {
-			copies = append(copies, os.NewFile(uintptr(copied), "probe"))
+		if copied, err := duplicate(number, "probe"); err == nil {
+			copies = append(copies, copied)
 		}
 	}
 	return copies

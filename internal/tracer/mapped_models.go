@@ -103,27 +103,22 @@ func (s *session) dropUnmappedModels(t *target, mappings process.Mappings) {
 	}
 }
 
-// mappingCheck finds what the mapping probes miss: the system calls of a program that goes round its C
-// library, as Go does. Call compare aside, and reconcile on the session's goroutine.
-func (s *session) mappingCheck(t *target) (compare func() (reconcile func())) {
+// checkMappings finds what the mapping probes miss: the system calls of a program that goes round its C
+// library, as Go does. It runs aside. changes is what t.models.changes was beforehand.
+func (s *session) checkMappings(t *target, changes int) (apply func()) {
 	if s.holding {
 		// The tracepoint misses nothing.
-		return func() func() { return func() {} }
+		return func() {}
 	}
-	changes := t.models.changes
-	return func() func() {
-		mappings, _ := process.ReadMappings(t.pid)
-		models := modelMappings(t.files, mappings)
-		// The list of a process that ends meanwhile is cut short.
-		if len(mappings) == 0 || len(process.Arguments(t.pid)) == 0 {
-			return func() {}
-		}
-		return func() {
-			// Otherwise the records are newer than the list.
-			if t.models.changes == changes {
-				s.dropUnmappedModels(t, mappings)
-				s.addUnseenModels(t, models)
-			}
+	mappings, _ := process.ReadMappings(t.pid)
+	models := modelMappings(t.files, mappings)
+	// The list of a process that ends meanwhile is cut short.
+	whole := len(mappings) > 0 && len(process.Arguments(t.pid)) > 0
+	return func() {
+		// After a change the records are newer than the list.
+		if whole && t.models.changes == changes {
+			s.dropUnmappedModels(t, mappings)
+			s.addUnseenModels(t, models)
 		}
 	}
 }

@@ -55,11 +55,10 @@ func (s *session) startSurvey(now uint64) {
 	s.surveying = true
 	t.surveys.begin(now)
 	t.released = map[uint64]bool{}
-	space, mappedEarlier := t.space, slices.Clone(t.models.paths)
-	compare := s.mappingCheck(t)
+	space, mappedEarlier, changes := t.space, slices.Clone(t.models.paths), t.models.changes
 	s.aside(func() func() {
 		bodies := t.surveyor.survey(space, mappedEarlier)
-		reconcile := compare()
+		reconcile := s.checkMappings(t, changes)
 		ended := bpf.Now()
 		return func() {
 			s.surveying = false
